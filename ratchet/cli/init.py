@@ -138,7 +138,7 @@ def command(
     row = setup.init(campaign, tables, here=here, install=install if skill else lambda root: [])
     print_row(row, as_json)
     if not as_json:
-        for line in findings(campaign, row):
+        for line in findings(campaign.workspace, row):
             print_out(line)
         print_out(f"Wrote {campaign.config_path} on the branch {campaign.state.branch.removeprefix('refs/heads/')}.")
         pick = "" if len(list((root / campaign.config_path).parent.glob("*.toml"))) == 1 else f" -c {campaign.name}"

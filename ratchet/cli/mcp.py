@@ -10,10 +10,11 @@ from ratchet.cli.output import print_json, print_out
 @json_option
 def command(register: str | None, name: str | None, as_json: bool) -> None:
     """Serve the campaign to an agent over MCP (stdio)."""
+    campaign = open_campaign(name)
     if register:
         from ratchet.mcp import codex
 
-        file, server = codex.register(open_campaign(name))
+        file, server = codex.register(campaign.root, campaign.name)
         if as_json:
             print_json({"path": str(file), "server": server})
         else:
@@ -21,4 +22,4 @@ def command(register: str | None, name: str | None, as_json: bool) -> None:
         return
     from ratchet.mcp.server import serve
 
-    serve(open_campaign(name))
+    serve(campaign.git, campaign.name)

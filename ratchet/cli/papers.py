@@ -56,7 +56,7 @@ def command(
         print_err(
             f"{found.error} These results are from {time.strftime('%Y-%m-%d %H:%M', time.localtime(found.fetched))}."
         )
-    papers = marked(found.papers, campaign) if campaign else found.papers
+    papers = marked(found.papers, campaign.ledger) if campaign else found.papers
     if as_json:
         print_json(papers)
         return

@@ -17,7 +17,7 @@ def command(way: str, remote: str, name: str | None, as_json: bool) -> None:
     the checkpoint. REMOTE is origin unless given.
     """
     campaign = open_campaign(name)
-    refs = dict([share.push(campaign, remote)]) if way == "push" else share.fetch(campaign, remote)
+    refs = dict([share.push(campaign, remote)]) if way == "push" else share.fetch(campaign.ledger, remote)
     if as_json:
         print_json({"refs": refs})
         return

@@ -26,8 +26,10 @@ def command(row_id: str | None, name: str | None, as_json: bool) -> None:
     print_out("\n".join(filter(None, (row.description, row.summary, row.advice))))
     if outputs:
         print_out(f"What its runs wrote is in {'the checkout' if outputs == '.' else outputs}.")
-    for line in item_changes(campaign, row, campaign.ledger.earlier(row.series or "", row.checkpoint_tree or ""), 20):
-        print_out(line)
+    if pin := campaign.ledger.pin:  # imported rows need no baseline
+        earlier = campaign.ledger.earlier(row.series or "", row.checkpoint_tree or "")
+        for line in item_changes(pin.config, row, earlier, 20):
+            print_out(line)
     for check in row.guards:
         print_out(f"guard {'passed' if check.passed else 'failed'}: {check.says}")
     for run in row.measurements:

@@ -10,8 +10,9 @@ from ratchet.decision.judge import MAX_DESCRIPTION
 from ratchet.decision.pasted_secrets import ALLOWED, pasted_secret
 from ratchet.decision.stack import ACCEPTED, Step, steps_of, under_one_evaluator, with_code_of
 from ratchet.errors import InputError, named
+from ratchet.git.repository import Git
 from ratchet.git.values import Head
-from ratchet.ledger.replay import Revision
+from ratchet.ledger.replay import Revision, State
 from ratchet.rows.details import Carried
 from ratchet.rows.row import Row
 
@@ -25,7 +26,7 @@ def accept(campaign: Campaign, description: str) -> Row:
         git, state = campaign.git, campaign.state
         if state.validated != state.checkpoint or state.redo:
             raise InputError("Keeps wait for the deferred tiers. Stash the change, and run `ratchet promote` first.")
-        parents = _parents(campaign, campaign.head())
+        parents = _parents(git, campaign.state, campaign.head())
         found = snapshot(campaign, description)
         changes = git.diff(state.checkpoint.tree, found.tree)
         if pasted := pasted_secret(git, state.checkpoint.tree, changes):
@@ -67,12 +68,12 @@ def accept(campaign: Campaign, description: str) -> Row:
         return row
 
 
-def _parents(campaign: Campaign, head: Head) -> list[str]:
+def _parents(git: Git, state: State, head: Head) -> list[str]:
     """A colleague's commits on top of the checkpoint stay in the history, so that the next push goes through."""
-    checkpoint = campaign.state.checkpoint.commit
-    foreign = foreign_commits(campaign.git, head, checkpoint)
+    checkpoint = state.checkpoint.commit
+    foreign = foreign_commits(git, head, checkpoint)
     if any(len(commit.parents) > 1 or trailers_of(commit.message) for commit in foreign) or (
-        foreign and not campaign.git.history.is_ancestor(checkpoint, head.commit)
+        foreign and not git.history.is_ancestor(checkpoint, head.commit)
     ):
         raise ForeignCommitsError(foreign, checkpoint)
     return [checkpoint, *[head.commit] * bool(foreign)]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,13 +56,13 @@ def baseline(campaign: Campaign) -> Row:
         workspace = Workspace(git, campaign.folder, with_marks(git, pin_of(git, config), start.tree), draft=True)
         files = git.files(start.tree)
         changed = admit(workspace, start)
-        _refuse_uncommitted(campaign, workspace, start, changed)
+        _refuse_uncommitted(campaign.config_path, workspace, start, changed)
         refuse_bad_data(workspace)
         if workspace.prepare():
             changed = workspace.find_changes()
         editable = [path for path in files if workspace.pin.surfaces.role(path) == "editable"]
         workspace.checkout.drop_bytecode(editable)
-        fingerprints = {"config": _config_id(campaign, files), **changed.fingerprints}
+        fingerprints = {"config": _config_id(git, campaign.config_path, files), **changed.fingerprints}
 
         trial = Trial(config.inline, start.tree, start.tree, start.tree)
         workspace.ownership.note_baseline()
@@ -90,7 +90,7 @@ def baseline(campaign: Campaign) -> Row:
         if len(workspace.outputs.kinds.writes) >= len(config.tier) + bool(config.build):
             workspace.ownership.user_files.drop_large_copies()
         refuse_missing_guards(config, trial.runs)
-        row = baseline_row(campaign, workspace.pin, head.ref, start, fingerprints, trial.runs)
+        row = baseline_row(campaign.row, workspace.pin, head.ref, start, fingerprints, trial.runs)
         notes = [
             *setup_warnings(workspace, editable, trial),
             *own_seeds,
@@ -147,7 +147,7 @@ def admit(workspace: Workspace, start: Revision) -> WorkingChanges:
 
 
 def baseline_row(
-    campaign: Campaign,
+    new_row: Callable[..., Row],
     pin: PinnedConfig,
     branch: str,
     start: Revision,
@@ -162,7 +162,7 @@ def baseline_row(
     noise = f", noise {known.noise:.3g}" if known.noise else ""
     warning = _on_resolution(config, tier, known)
     count = f"{len(scores)} runs" if len(scores) > 1 else "1 run"
-    row = campaign.row(
+    row = new_row(
         "baseline",
         pin=pin,
         summary=f"{config.metric_of(tier)} {number(score)} on tier {tier.name} ({count}{noise}).{warning}",
@@ -202,22 +202,22 @@ def _on_resolution(config: Config, tier: Tier, known: SeriesSummary) -> str:
     )
 
 
-def _config_id(campaign: Campaign, files: list[str]) -> str:
+def _config_id(git: Git, config_path: str, files: list[str]) -> str:
     """Git's id of the config, which any clone can check."""
-    if campaign.config_path in files:
-        return campaign.git.lookup(f"HEAD:{campaign.config_path}")
-    return digest((campaign.root / campaign.config_path).read_bytes())
+    if config_path in files:
+        return git.lookup(f"HEAD:{config_path}")
+    return digest((git.root / config_path).read_bytes())
 
 
-def _refuse_uncommitted(campaign: Campaign, workspace: Workspace, start: Revision, changed: WorkingChanges) -> None:
+def _refuse_uncommitted(config_path: str, workspace: Workspace, start: Revision, changed: WorkingChanges) -> None:
     role = workspace.pin.surfaces.role
     paths = changed.modified + changed.submodules
-    paths += [path for path in changed.new if role(path) == "editable" or path == campaign.config_path]
-    paths += [change.path for change in campaign.git.index.staged(start.tree) if role(change.path) != "scratch"]
-    if paths and campaign.git.index.is_sparse():
+    paths += [path for path in changed.new if role(path) == "editable" or path == config_path]
+    paths += [change.path for change in workspace.git.index.staged(start.tree) if role(change.path) != "scratch"]
+    if paths and workspace.git.index.is_sparse():
         raise GitError("Ratchet needs all tracked files on disk. Run `git sparse-checkout disable` first.")
     if paths:
-        campaign.git.refuse_always_dirty(start.tree, changed.modified)
+        workspace.git.refuse_always_dirty(start.tree, changed.modified)
         raise GitError(f"A baseline measures a commit, but {uncommitted(set(paths))}")
 
 

@@ -9,13 +9,13 @@ from ratchet.commands.status import status
 from ratchet.config.schema import Config, Tier
 from ratchet.decision.candidate import require_clean
 from ratchet.decision.remeasure import SEEDS, fresh_seeds, measure_in_turn
-from ratchet.decision.stack import steps_of, under_one_evaluator
+from ratchet.decision.stack import current_steps
 from ratchet.decision.trial import CheckpointError
 from ratchet.errors import ConfigError, InputError, RatchetError
 from ratchet.executors.in_place import Executor, InPlaceExecutor, in_place_executor
 from ratchet.git.repository import Git
 from ratchet.held_out.scores import sealed
-from ratchet.ledger.ledger import parse_row
+from ratchet.ledger.ledger import Ledger, parse_row
 from ratchet.ledger.replay import less_unjudged
 from ratchet.measure.evaluator import Watch
 from ratchet.measure.fingerprints import digest, status_of
@@ -62,7 +62,11 @@ def certify(campaign: Campaign, seeds: int | None = None) -> Row:
         exact = not seeds and status(campaign, keeps=0).deterministic
         with in_place_executor(campaign) as executor:
             runs = _measure(_Revealing(executor), tier, trees, seeds or SEEDS, exact=exact)
-            unjudged = [] if runs[-1].failure else list(_unjudged(campaign, _Revealing(executor), tier, seeds, exact))
+            unjudged = (
+                []
+                if runs[-1].failure
+                else list(_unjudged(config, campaign.ledger, _Revealing(executor), tier, seeds, exact))
+            )
         if runs[-1].failure and runs[-1].tree == state.baseline.tree:
             raise CheckpointError(f"Look {details['look']} is spent, but the baseline", runs[-1])
         row = campaign.row(
@@ -92,14 +96,15 @@ def certify(campaign: Campaign, seeds: int | None = None) -> Row:
         return row
 
 
-def _unjudged(campaign: Campaign, executor: Executor, tier: Tier, seeds: int | None, exact: bool) -> Iterator[Gain]:
+def _unjudged(
+    config: Config, ledger: Ledger, executor: Executor, tier: Tier, seeds: int | None, exact: bool
+) -> Iterator[Gain]:
     """What each accepted edit gains on the held-out data, which is no gain of the campaign's."""
-    steps = under_one_evaluator(campaign.git, campaign.pin.surfaces, steps_of(campaign.ledger, campaign.state))
-    for trees in ((step.old, step.new) for step in steps if step.accepted):
+    for trees in ((step.old, step.new) for step in current_steps(ledger) if step.accepted):
         runs = _measure(executor, tier, trees, seeds or SEEDS, exact=exact)
         if runs[-1].failure:
             raise CheckpointError("The look is spent, but the code around an accepted edit", runs[-1])
-        yield compare(runs, *trees, campaign.config.sign_of(tier)).gain
+        yield compare(runs, *trees, config.sign_of(tier)).gain
 
 
 def _held_out(config: Config, fingerprints: dict[str, str]) -> dict[str, str]:

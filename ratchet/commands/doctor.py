@@ -16,6 +16,7 @@ from ratchet.decision.trial import CheckpointError
 from ratchet.errors import ConfigError, GitError, RatchetError, named
 from ratchet.executors.in_place import InPlaceExecutor, in_place_executor
 from ratchet.git.values import Entry
+from ratchet.ledger.ledger import Ledger
 from ratchet.ledger.replay import Revision
 from ratchet.measure.fingerprints import expand
 from ratchet.measure.sandbox import why_not
@@ -49,14 +50,16 @@ def doctor(campaign: Campaign, tier_name: str | None = None) -> Iterator[Check]:
         tier = _tier(workspace.pin.config, tier_name)
         yield (git := _caught("git", lambda: _git(campaign) if campaign.ledger.state else _git_at_first(workspace)))
         yield _caught("splits", lambda: _splits(workspace))
-        yield _held_out(campaign, workspace.pin.config)
-        yield (sandbox := _caught("sandbox", lambda: _sandbox(campaign, workspace)))
+        yield _held_out(campaign.ledger, workspace.pin.config)
+        yield (sandbox := _caught("sandbox", lambda: _sandbox(campaign.config_path, workspace)))
         if git.state != "ok" or sandbox.state == "fail":
             yield Check("evaluator", "skip", "It is run once git and the sandbox pass.")
             return
         state = campaign.ledger.state
         try:
-            with in_place_executor(campaign) if state else _first_executor(campaign, workspace) as executor:
+            with (
+                in_place_executor(campaign) if state else _first_executor(campaign.show_progress, workspace) as executor
+            ):
                 checks = _evaluator(executor, state.checkpoint.tree if state else workspace.checkout.index_tree, tier)
         except RatchetError as error:
             checks = [Check("evaluator", "fail", str(error))]
@@ -90,10 +93,10 @@ def _git_at_first(workspace: Workspace) -> Check:
     return Check("git", "ok", f"On {head.ref.removeprefix('refs/heads/')}. Run `ratchet baseline` next.")
 
 
-def _first_executor(campaign: Campaign, workspace: Workspace) -> InPlaceExecutor:
+def _first_executor(show_progress: Callable[[RunRequest, float], None] | None, workspace: Workspace) -> InPlaceExecutor:
     workspace.prepare()
     return InPlaceExecutor(
-        workspace, workspace.find_changes().fingerprints, show_progress=campaign.show_progress, is_baseline=True
+        workspace, workspace.find_changes().fingerprints, show_progress=show_progress, is_baseline=True
     )
 
 
@@ -115,30 +118,30 @@ def _splits(workspace: Workspace) -> Check:
     return Check("splits", "ok", f"No overlap among {named(splits, 20)}.")
 
 
-def _held_out(campaign: Campaign, config: Config) -> Check:
+def _held_out(ledger: Ledger, config: Config) -> Check:
     paths = [path for split in config.split.values() if split.held_out for path in split.paths]
     if not config.certify:
         if paths:
             return Check("held-out", "warn", "No command may read the held-out split. Add [certify].")
         return Check("held-out", "skip", "Nothing is held out, so tuning to the evaluator's data would go unseen.")
-    taken = looks_taken(campaign.git, campaign.config, campaign.state.fingerprints) if campaign.ledger.state else 0
-    says = f"{taken} of {config.certify.max_looks} looks taken." if campaign.ledger.state else "[certify] is set."
-    if campaign.git.history.ever_had(filter(is_inside, expand(campaign.root, paths))):
+    taken = looks_taken(ledger.git, config, ledger.state.fingerprints) if ledger.state else 0
+    says = f"{taken} of {config.certify.max_looks} looks taken." if ledger.state else "[certify] is set."
+    if ledger.git.history.ever_had(filter(is_inside, expand(ledger.git.root, paths))):
         exposed = "The data is in git's history, where code that sets out to can read it. Hold out ignored files."
         return Check("held-out", "warn", f"{says} {exposed}")
     return Check("held-out", "ok" if taken < config.certify.max_looks else "warn", says)
 
 
-def _sandbox(campaign: Campaign, workspace: Workspace) -> Check:
+def _sandbox(config_path: str, workspace: Workspace) -> Check:
     config, prefix = workspace.pin.config, workspace.sandbox()
     if not prefix:
         why = "The config turns it off." if config.sandbox is False else why_not()
         return Check(
             "sandbox", "warn", f"{why} Without it, hashes still catch writes, but held-out splits can be read."
         )
-    hidden = expand(campaign.root, (path for split in config.split.values() if split.held_out for path in split.paths))
-    for flag, path, what in [("-w", campaign.config_path, "written"), *(("-r", path, "read") for path in hidden[:20])]:
-        tried = subprocess.run([*prefix, "test", "!", flag, path], cwd=campaign.root, capture_output=True, text=True)
+    hidden = expand(workspace.root, (path for split in config.split.values() if split.held_out for path in split.paths))
+    for flag, path, what in [("-w", config_path, "written"), *(("-r", path, "read") for path in hidden[:20])]:
+        tried = subprocess.run([*prefix, "test", "!", flag, path], cwd=workspace.root, capture_output=True, text=True)
         if tried.returncode:
             cause = tried.stderr.strip() or f"{path} can be {what} inside it"
             return Check("sandbox", "fail", f"It does not hold: {cause}. Mend that, or set `sandbox = false`.")

@@ -13,13 +13,13 @@ from ratchet.decision.commit_message import trailers_of
 from ratchet.decision.contribution import contribution
 from ratchet.decision.record import fields_of
 from ratchet.decision.remeasure import SEEDS, Reseeded, fresh_seeds, measure_in_turn
-from ratchet.decision.stack import Step, commit_of_start, rebuilt, steps_of, under_one_evaluator
+from ratchet.decision.stack import Step, commit_of_start, current_steps, rebuilt
 from ratchet.decision.trial import CheckpointError, TrialResult, open_trial, run_to_verdict
 from ratchet.errors import GitError, InputError
 from ratchet.executors.in_place import InPlaceExecutor, in_place_executor
 from ratchet.git.merge import ConflictError, rebase
 from ratchet.git.values import Move
-from ratchet.ledger.replay import Revision, less_unjudged, series_summary
+from ratchet.ledger.replay import Revision, less_unjudged
 from ratchet.rows.details import Finalize
 from ratchet.rows.row import NO_WORSE, Gain, Measurement, Row
 from ratchet.rules.comparison import compare
@@ -68,7 +68,7 @@ class Finalized:
 def plan(campaign: Campaign, branch: str | None = None, *, seeds: int | None = None, split: bool = False) -> Plan:
     """What finalizing would cost. It refuses here, before any run, whatever would stop it later."""
     state, config, git = campaign.state, campaign.config, campaign.git
-    branch, steps, now = branch or f"review/{campaign.name}", _steps(campaign), status(campaign, 0)
+    branch, steps, now = branch or f"review/{campaign.name}", current_steps(campaign.ledger), status(campaign, 0)
     keeps = [step for step in steps if not step.accepted]
     if seeds is not None and seeds < 2:
         raise InputError("One seed cannot tell a gain from noise. Ask for two or more.")
@@ -104,7 +104,7 @@ def finalize(campaign: Campaign, planned: Plan) -> Finalized:
         require_clean(campaign)
         with in_place_executor(campaign) as executor:
             finalizer = _Finalizer(campaign, executor, fresh_seeds(planned.seeds))
-            steps, reviewed = finalizer.prune(_steps(campaign))
+            steps, reviewed = finalizer.prune(current_steps(campaign.ledger))
             if not all(step.accepted for step in steps):
                 finalizer.write(planned.branch, steps, whole=True)
             groups = _groups(steps) if planned.split else []
@@ -121,10 +121,6 @@ def _with_more_runs(config: Config) -> Config:
 def _most_runs(config: Config) -> int:
     """Showing that nothing is lost takes more runs than showing a gain, and is done only once."""
     return 2 * (config.verdict.max_runs or DEAR_RUNS)
-
-
-def _steps(campaign: Campaign) -> list[Step]:
-    return under_one_evaluator(campaign.git, campaign.pin.surfaces, steps_of(campaign.ledger, campaign.state))
 
 
 def _groups(steps: Sequence[Step]) -> list[list[Step]]:
@@ -144,11 +140,8 @@ class _Finalizer:
 
     def __init__(self, campaign: Campaign, executor: InPlaceExecutor, seeds: list[int]) -> None:
         self.campaign, self.executor, self.seeds = campaign, executor, seeds
-        self.config, self.start = campaign.config, commit_of_start(campaign)
-        self.exact = (
-            series_summary(campaign.state, campaign.config, campaign.ledger.earlier).deterministic
-            and not campaign.config.deferred
-        )
+        self.config, self.start = campaign.config, commit_of_start(campaign.ledger, campaign.state)
+        self.exact = campaign.ledger.summary().deterministic and not campaign.config.deferred
         self.rows: list[Row] = []
         self.moves: list[Move] = []
         self.branches: list[ReviewBranch] = []
@@ -197,7 +190,7 @@ class _Finalizer:
         fields |= {"reason": runs[-1].failure or ("inconclusive" if worth == "unclear" else "no_gain"), "status": None}
         if worth == "idle":  # taking it out is a simplification, which must pass all the tiers and guards
             verdict, more = self._compare(tree, whole, simplify=True)
-            fields, cause, goes = fields | fields_of(self.campaign, verdict), verdict.cause, verdict.keep
+            fields, cause, goes = fields | fields_of(self.campaign.config, verdict), verdict.cause, verdict.keep
             runs += more
         why = f"without it, {cause or comparison(self.campaign.row('finalize', **fields))}"
         why += ", which is too close to call" * (fields["reason"] == "inconclusive")
@@ -214,7 +207,7 @@ class _Finalizer:
         verdict, runs = self._compare(steps[-1].new, self.start.tree, simplify=simplify)
         said = "passes alone" if verdict.keep else f"gets no branch: alone it is a discard ({verdict.reason})"
         summary = f"The group {', '.join(step.row.id for step in group)} {said}."
-        fields = fields_of(self.campaign, verdict) | {"tree": steps[-1].new, "checkpoint_tree": self.start.tree}
+        fields = fields_of(self.campaign.config, verdict) | {"tree": steps[-1].new, "checkpoint_tree": self.start.tree}
         self._record(summary=summary, measurements=runs, **fields)
         self.campaign.notify(summary)
         if verdict.keep:
@@ -249,7 +242,7 @@ class _Finalizer:
         """The tip, and the row of each commit. A keep on a new parent has a new tree, which gets a run and a row."""
         git, state, seed = self.campaign.git, self.campaign.state, self.seeds[0]
         commits = git.history.commits(state.checkpoint.commit, state.baseline.commit, first_parent=True)
-        if steps == _steps(self.campaign):
+        if steps == current_steps(self.campaign.ledger):
             return state.checkpoint.commit, [trailers_of(commit.message)["Row"] for commit in commits]
         standing = {(commit.parents[0], commit.tree): commit for commit in commits}
         parent, cited = self.start, []
@@ -272,7 +265,11 @@ class _Finalizer:
                 continue
             fields = self._scored(parent, step.new, scores[parent.tree], scores[step.new])
             row = rebuilt(
-                self.campaign, self.campaign.row("finalize", measurements=tuple(runs), **fields), folded, self.start
+                git,
+                self.campaign.state,
+                self.campaign.row("finalize", measurements=tuple(runs), **fields),
+                folded,
+                self.start,
             )
             self.rows.append(replace(row, summary=f"Rebuilt for review: {comparison(row)}."))
             parent, folded, runs = Revision(row.candidate or "", step.new), [], []
@@ -292,7 +289,7 @@ class _Finalizer:
     def _compare(self, tree: str, against: str, *, simplify: bool) -> TrialResult:
         """The usual rule, but on new runs and new seeds: a false keep owes its place to the luck of the old ones."""
         executor = Reseeded(self.executor)
-        memory, trial = open_trial(self.campaign, executor, self.config.tier, tree, against)
+        memory, trial = open_trial(self.campaign.ledger, executor, self.config.tier, tree, against)
         trial = replace(trial, earlier=(), disturbed=False, simplify=simplify)
         verdict, _ = run_to_verdict(_with_more_runs(self.config), memory, trial, executor)
         return verdict, tuple(executor.runs)

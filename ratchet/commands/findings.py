@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from ratchet.campaign import Campaign
+from ratchet.checkout.workspace import Workspace
 from ratchet.measure.sources import WORDS
 from ratchet.rows.row import Row
 from ratchet.text.summaries import number
 
 
-def findings(campaign: Campaign, baseline: Row) -> Iterator[str]:
+def findings(workspace: Workspace, baseline: Row) -> Iterator[str]:
     """Nothing for a quick evaluator that just prints its score. The baseline's summary has the outputs and seeding."""
-    config, run = campaign.config, baseline.measurements[-1]
+    config, run = workspace.pin.config, baseline.measurements[-1]
     tier = next(tier for tier in config.tier if tier.name == run.tier)
     metric = config.metric_of(tier)
     limits = [guard.max_ratio for guard in config.guard if guard.metric == "wall_seconds" and guard.max_ratio]
@@ -24,7 +24,7 @@ def findings(campaign: Campaign, baseline: Row) -> Iterator[str]:
         yield f"Curve: {name}, {len(run.curve)} points from {first:.4g} to {last:.4g}."
     else:
         yield "Curve: none found, so no run is stopped early."
-    if not campaign.workspace.outputs.current.files:
+    if not workspace.outputs.current.files:
         yield "Outputs: a run writes nothing in the checkout."
     for ratio in limits:
         yield f"Length: a run takes {run.seconds:.3g} s. A guard refuses edits that take over {ratio:g} times as long."

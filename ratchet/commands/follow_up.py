@@ -57,11 +57,12 @@ def _reopen(campaign: Campaign, run_on: RunTrial, details: Mapping[str, Any]) ->
     name, seed = failed_on(state.memory, tree) or ("", None)
     tier = next((tier for tier in tiers if tier.name == name), None)
     verdict, runs = run_on(
-        tiers, lambda executor: run_trial(campaign, executor, tiers, tree, parent, retry_tier=tier, retry_seed=seed)
+        tiers,
+        lambda executor: run_trial(campaign.ledger, executor, tiers, tree, parent, retry_tier=tier, retry_seed=seed),
     )
     if verdict.reason in VIOLATIONS:
         raise RatchetError(f"{verdict.cause}.")
-    fields = fields_of(campaign, verdict) | {"tree": tree, "checkpoint_tree": parent, "measurements": runs}
+    fields = fields_of(campaign.config, verdict) | {"tree": tree, "checkpoint_tree": parent, "measurements": runs}
     found = verdict.cause or comparison(campaign.row("reopen", **fields))
     says = f"Later runs contradicted the keep {kept}, so it was tested again: {found}."
     inherited = {run.tree for run in runs if run.failure and run.seed == runs[-1].seed} == {tree, parent}

@@ -18,6 +18,7 @@ from ratchet.config.base import Command
 from ratchet.config.load import config_from
 from ratchet.decision.trial import CheckpointError
 from ratchet.errors import ConfigError, GitError, RatchetError, named
+from ratchet.git.repository import Git
 from ratchet.git.values import Entry, Head, Move
 from ratchet.measure.evaluator import evaluate
 from ratchet.rows.row import Row
@@ -68,12 +69,12 @@ def init(
                 f"No committed file would be editable: {named(config.surface.editable)} matches none that is not "
                 "frozen or scratch. Check the spelling, or commit a first version of the file."
             )
-        branch = _branch_for(campaign, head, here)
+        branch = _branch_for(git, campaign.name, head, here)
 
         files = {path: _commented(tables).encode(), **{file: file.read_bytes() for file in install(campaign.root)}}
         entries = {str(file.relative_to(campaign.root)): Entry("100644", git.blob(files[file])) for file in files}
         commit = git.commit(
-            git.overlay(git.tree(head.commit), entries), [head.commit], _subject(campaign), as_user=True
+            git.overlay(git.tree(head.commit), entries), [head.commit], _subject(campaign.name), as_user=True
         )
         git.move([Move(branch, commit, head.commit if branch == head.ref else "")])
         if branch != head.ref:
@@ -163,7 +164,9 @@ def printed_metrics(campaign: Campaign, tier: dict[str, Any], build: Command | N
 def _refuse_existing(campaign: Campaign) -> None:
     """Rows alone are no obstacle: after its branch or its config was deleted, a campaign starts a new series."""
     refuse_wrong_branch(campaign)
-    if (campaign.root / campaign.config_path).exists() and (campaign.ledger.state or not _written_by_init(campaign)):
+    if (campaign.root / campaign.config_path).exists() and (
+        campaign.ledger.state or not _written_by_init(campaign.git, campaign.name, campaign.config_path)
+    ):
         raise ConfigError(
             f"The campaign `{campaign.name}` exists. Edit {campaign.config_path}, commit it and run "
             "`ratchet baseline`, or name another campaign with `-c NAME`. "
@@ -171,14 +174,14 @@ def _refuse_existing(campaign: Campaign) -> None:
         )
 
 
-def _branch_for(campaign: Campaign, head: Head, here: bool) -> str:
+def _branch_for(git: Git, name: str, head: Head, here: bool) -> str:
     if here and head.ref == "HEAD":
         raise GitError("HEAD is detached, and a campaign needs a branch. Leave `--here` out, and init makes one.")
-    branch = head.ref if here else f"refs/heads/autoresearch/{campaign.name}"
+    branch = head.ref if here else f"refs/heads/autoresearch/{name}"
     for taken in (branch, "refs/heads/autoresearch"):
-        if branch != head.ref and campaign.git.lookup(taken):
-            name = taken.removeprefix("refs/heads/")
-            raise GitError(f"The branch {name} is in the way. Switch to it, rename it, or use `--here`.")
+        if branch != head.ref and git.lookup(taken):
+            other = taken.removeprefix("refs/heads/")
+            raise GitError(f"The branch {other} is in the way. Switch to it, rename it, or use `--here`.")
     return branch
 
 
@@ -193,12 +196,12 @@ def path_from(root: Path, given: str) -> str:
     return str(path.relative_to(root) if path.is_relative_to(root) else path)
 
 
-def _subject(campaign: Campaign) -> str:
-    return f"Set up the campaign {campaign.name}"
+def _subject(name: str) -> str:
+    return f"Set up the campaign {name}"
 
 
-def _written_by_init(campaign: Campaign) -> bool:
-    return campaign.git.history.last_subject(campaign.config_path) == _subject(campaign)
+def _written_by_init(git: Git, name: str, config_path: str) -> bool:
+    return git.history.last_subject(config_path) == _subject(name)
 
 
 def _commented(tables: dict[str, Any]) -> str:

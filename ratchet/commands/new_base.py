@@ -1,30 +1,30 @@
 """Make a campaign's commits again on another base. This is git's work alone: nothing is measured, no file touched."""
 
-from ratchet.campaign import Campaign
 from ratchet.decision.commit_message import trailers_of
-from ratchet.decision.stack import Step, commit_of_start, first_row, steps_of, under_one_evaluator
+from ratchet.decision.stack import Step, commit_of_start, current_steps, first_row
 from ratchet.errors import GitError, named
 from ratchet.git.merge import ConflictError, rebase
 from ratchet.git.taken import taken_up_to
 from ratchet.git.values import Commit
-from ratchet.ledger.replay import Revision
+from ratchet.ledger.ledger import Ledger
+from ratchet.ledger.replay import Revision, State
 
 
 class NewBase:
     """`start` is the base with the campaign's set-up commits, and `steps` are the keeps that upstream has not taken."""
 
-    def __init__(self, campaign: Campaign, base: str, head: str) -> None:
-        self._git, self._base, self._head = campaign.git, base, head
-        git, state, ledger = campaign.git, campaign.state, campaign.ledger
-        start = commit_of_start(campaign)
+    def __init__(self, ledger: Ledger, state: State, base: str, head: str) -> None:
+        self._git, self._base, self._head = ledger.git, base, head
+        git = ledger.git
+        start = commit_of_start(ledger, state)
         if not (fork := git.history.fork_point(start.commit, base)):
             raise GitError(
                 f"{base[:12]} shares no history with the campaign. In a shallow clone, run `git fetch --unshallow`."
             )
         set_up = git.history.commits(start.commit, fork)
         if any(len(commit.parents) > 1 for commit in set_up):
-            set_up = [Commit(start.commit, start.tree, (fork,), f"Set up the campaign {campaign.name}")]
-        steps = under_one_evaluator(git, campaign.pin.surfaces, steps_of(ledger, state))
+            set_up = [Commit(start.commit, start.tree, (fork,), f"Set up the campaign {ledger.name}")]
+        steps = current_steps(ledger)
         trees = [git.tree(fork), *(commit.tree for commit in set_up), *(step.new for step in steps)]
         self._taken = taken_up_to(git, trees, fork, base)
 

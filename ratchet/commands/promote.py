@@ -79,7 +79,7 @@ def _test(campaign: Campaign, run_on: RunTrial, queue: list[Kept], count: int) -
     head = campaign.head()
 
     def trial(executor: Executor) -> TrialResult:
-        outcome = run_trial(campaign, executor, config.deferred, top.tree, validated.tree, simplify=simplify)
+        outcome = run_trial(campaign.ledger, executor, config.deferred, top.tree, validated.tree, simplify=simplify)
         for failed in (run for run in outcome[1] if run.failure):
             # A keep is not taken out for a failure that the validated commit would meet too.
             require_control(executor, config.deferred, failed, validated.tree, "The last validated commit")
@@ -88,7 +88,7 @@ def _test(campaign: Campaign, run_on: RunTrial, queue: list[Kept], count: int) -
     verdict, runs = run_on(config.deferred, trial)
     if verdict.reason in VIOLATIONS:
         raise RatchetError(f"{verdict.cause}.")
-    fields = fields_of(campaign, verdict) | {"candidate": top.commit, "tree": top.tree, "measurements": runs}
+    fields = fields_of(config, verdict) | {"candidate": top.commit, "tree": top.tree, "measurements": runs}
     fields |= {"checkpoint": validated.commit, "checkpoint_tree": validated.tree, "description": top.subject}
     why = verdict.cause or comparison(campaign.row("promote", **fields)) or verdict.reason
     tested = f"the keep {ids[0]}" if count == 1 else f"the {count} keeps up to {ids[count - 1]}"

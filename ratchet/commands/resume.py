@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import groupby
 
 from ratchet.campaign import Campaign
+from ratchet.checkout.workspace import Workspace
 from ratchet.commands import share
 from ratchet.commands.promote import judge_again
 from ratchet.commands.standing import measuring, refuse_agent
 from ratchet.decision.commit_message import trailers_of
-from ratchet.decision.stack import Step, steps_of, under_one_evaluator
+from ratchet.decision.stack import Step, current_steps, steps_of
 from ratchet.errors import GitError, InputError, named
 from ratchet.git.repository import Git
 from ratchet.git.values import Head
@@ -26,13 +27,13 @@ def resume(campaign: Campaign, remote: str = "origin") -> list[Row]:
     refuse_agent("resume")
     with campaign.writing():
         campaign.git.refuse_unfinished()
-        if not share.fetch(campaign, remote):
+        if not share.fetch(campaign.ledger, remote):
             raise InputError(
                 f"{remote} has no rows of the campaign `{campaign.name}`. Run `ratchet share push` in the other "
                 "clone, or name the campaign with `-c NAME`."
             )
         rows = []
-        while theirs := _next_to_join(campaign):
+        while theirs := _next_to_join(campaign.ledger):
             rows.append(_join(campaign, theirs, remote))
             campaign.notify(f"resume {rows[-1].id}: {rows[-1].summary}")
             if campaign.git.head().commit == campaign.state.checkpoint.commit:
@@ -40,23 +41,23 @@ def resume(campaign: Campaign, remote: str = "origin") -> list[Row]:
         return rows
 
 
-def _next_to_join(campaign: Campaign) -> Ledger | None:
+def _next_to_join(ledger: Ledger) -> Ledger | None:
     """The shared ledger with the most news, of those that are this campaign's and no namesake's."""
-    git, ours = campaign.git, {row.id for row in campaign.ledger.rows()}
+    git, ours = ledger.git, {row.id for row in ledger.rows()}
     head, found = git.head().commit, []
-    for ledger in share.ledgers(campaign):
-        ids = {row.id for row in ledger.rows()}
-        if ledger.state and ids - ours:
-            here = ledger.state.checkpoint.commit == head
-            if here or not campaign.ledger.state or ids & ours:
-                found.append(((here, len(ids - ours)), ledger))
+    for theirs in share.ledgers(ledger):
+        ids = {row.id for row in theirs.rows()}
+        if theirs.state and ids - ours:
+            here = theirs.state.checkpoint.commit == head
+            if here or not ledger.state or ids & ours:
+                found.append(((here, len(ids - ours)), theirs))
     return max(found, key=lambda pair: pair[0])[1] if found else None
 
 
 def _join(campaign: Campaign, theirs: Ledger, remote: str) -> Row:
     git, ours = campaign.git, campaign.ledger
     assert theirs.state
-    _fetch_commits(campaign, theirs.state, remote)
+    _fetch_commits(git, campaign.name, theirs.state, remote)
     ours_ids, their_ids = ({row.id for row in ledger.rows()} for ledger in (ours, theirs))
     leads = ours.state and _weight(ours, their_ids) > _weight(theirs, ours_ids)
     first, second = (ours, theirs) if leads else (theirs, ours)
@@ -66,7 +67,7 @@ def _join(campaign: Campaign, theirs: Ledger, remote: str) -> Row:
     left = [step for step in (steps_of(second, second.state) if second.state else ()) if step.row.id not in seen]
     waiting = [keep for keep in (second.state.redo if second.state else ()) if keep not in seen]
 
-    _refuse_edits(campaign, first)
+    _refuse_edits(first, campaign.workspace if ours.state else None)
     if git.head().ref != state.branch:
         git.switch(state.branch, state.checkpoint.commit)
     head = git.head()
@@ -85,7 +86,7 @@ def _join(campaign: Campaign, theirs: Ledger, remote: str) -> Row:
             "resume",
             state.baseline,
             state.checkpoint,
-            under_one_evaluator(git, first.pin.surfaces, steps_of(first, state)),
+            current_steps(first),
             summary=_summary(len(their_ids - ours_ids), left),
             details=Carried(redo=redo, validated=validated),
         )
@@ -100,11 +101,10 @@ def _weight(ledger: Ledger, known: set[str]) -> tuple[bool, bool]:
     return any(row.decision in ("sync", "baseline") for row in moves), bool(moves)
 
 
-def _fetch_commits(campaign: Campaign, state: State, remote: str) -> None:
-    git = campaign.git
+def _fetch_commits(git: Git, name: str, state: State, remote: str) -> None:
     if not git.lookup(state.checkpoint.commit):
         try:
-            git.remotes.fetch(remote, state.branch, into=f"refs/ratchet-local/{campaign.name}/fetched")
+            git.remotes.fetch(remote, state.branch, into=f"refs/ratchet-local/{name}/fetched")
         finally:
             if not git.lookup(state.checkpoint.commit):
                 raise GitError(
@@ -113,14 +113,14 @@ def _fetch_commits(campaign: Campaign, state: State, remote: str) -> None:
                 )
 
 
-def _refuse_edits(campaign: Campaign, ledger: Ledger) -> None:
+def _refuse_edits(ledger: Ledger, workspace: Workspace | None) -> None:
     assert ledger.pin
     role, paths = ledger.pin.surfaces.role, []
-    for path, tracked in campaign.git.index.uncommitted().items():
+    for path, tracked in ledger.git.index.uncommitted().items():
         if tracked and role(path) != "scratch":
             paths.append(path)
         elif not tracked and role(path, tracked=False) == "editable":
-            paths += [] if campaign.ledger.state and campaign.workspace.is_unrelated(path) else [path]
+            paths += [] if workspace and workspace.is_unrelated(path) else [path]
     if paths:
         raise GitError(f"`resume` moves the branch, but {uncommitted(paths)}")
 

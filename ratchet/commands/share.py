@@ -23,19 +23,19 @@ _HARMLESS = {"cost_usd", "tokens", "agent_seconds", *Promote.__annotations__, *C
 class SharedLedger(Ledger):
     """One clone's shared rows, for reading and citing. They are no part of this clone's own state."""
 
-    def __init__(self, campaign: Campaign, ref: str) -> None:
-        folder = campaign.folder / "shared" / ref.rpartition("/")[2]
-        super().__init__(campaign.git, campaign.name, folder)
+    def __init__(self, ours: Ledger, ref: str) -> None:
+        folder = ours.folder / "shared" / ref.rpartition("/")[2]
+        super().__init__(ours.git, ours.name, folder)
         self.ref, self.path = ref, folder / "results.jsonl"
         self.refresh()
 
 
-def ledgers(campaign: Campaign) -> Iterator[Ledger]:
+def ledgers(ledger: Ledger) -> Iterator[Ledger]:
     """This clone's own ledger if it has rows, then the fetched ones, the newest first."""
-    if len(campaign.ledger):
-        yield campaign.ledger
-    refs = campaign.git.refs(_prefix(campaign.name), newest_first=True)
-    yield from (SharedLedger(campaign, ref) for ref in refs)
+    if len(ledger):
+        yield ledger
+    refs = ledger.git.refs(_prefix(ledger.name), newest_first=True)
+    yield from (SharedLedger(ledger, ref) for ref in refs)
 
 
 def push(campaign: Campaign, remote: str) -> tuple[str, int]:
@@ -43,7 +43,7 @@ def push(campaign: Campaign, remote: str) -> tuple[str, int]:
     git, _ = campaign.git, campaign.state
     ref = _prefix(campaign.name) + campaign.ledger.clone
     old, secrets = git.refs(ref).get(ref, ""), secrets_of(git)
-    there = _tips_at(campaign, remote, campaign.ledger.clone + "*").get(ref, "")
+    there = _tips_at(git, campaign.name, remote, campaign.ledger.clone + "*").get(ref, "")
     base = old if old and (not there or git.history.is_ancestor(there, old)) else there
     earlier, own = list(stored(git, base)) if base else [], list(stored(git, campaign.ledger.ref))
     shared = {_id_of(line) for _, line in earlier}
@@ -65,10 +65,10 @@ def push(campaign: Campaign, remote: str) -> tuple[str, int]:
     return ref, len(own)
 
 
-def fetch(campaign: Campaign, remote: str) -> dict[str, int]:
+def fetch(ledger: Ledger, remote: str) -> dict[str, int]:
     """Return how many rows each shared ref holds now. A rewrite may take secrets out, but no row or result."""
-    git, here = campaign.git, campaign.git.refs(_prefix(campaign.name))
-    for ref, tip in _tips_at(campaign, remote, "*").items():
+    git, here = ledger.git, ledger.git.refs(_prefix(ledger.name))
+    for ref, tip in _tips_at(git, ledger.name, remote, "*").items():
         old = here.get(ref, "")
         if old and git.history.is_ancestor(tip, old):
             continue
@@ -78,12 +78,12 @@ def fetch(campaign: Campaign, remote: str) -> dict[str, int]:
                 f"If you trust that, run `git update-ref -d {ref}` and fetch again."
             )
         git.move([Move(ref, tip, old)])
-    return {ledger.ref: len(ledger) for ledger in ledgers(campaign) if ledger is not campaign.ledger}
+    return {one.ref: len(one) for one in ledgers(ledger) if one is not ledger}
 
 
-def _tips_at(campaign: Campaign, remote: str, pattern: str) -> dict[str, str]:
+def _tips_at(git: Git, name: str, remote: str, pattern: str) -> dict[str, str]:
     """Fetch the commits of the remote's shared refs, and move none of ours."""
-    git, prefix, passing = campaign.git, _prefix(campaign.name), f"refs/ratchet-local/{campaign.name}/at-remote/"
+    prefix, passing = _prefix(name), f"refs/ratchet-local/{name}/at-remote/"
 
     def take() -> dict[str, str]:
         for ref in (found := git.refs(passing)):

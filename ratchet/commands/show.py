@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ratchet.campaign import Campaign
+from ratchet.config.schema import Config
 from ratchet.decision.commit_message import trailers_of
 from ratchet.errors import InputError
 from ratchet.git.repository import Git
@@ -21,15 +22,15 @@ def show(campaign: Campaign, name: str | None = None) -> tuple[Row, str]:
     return row, diff_of(campaign.git, row)
 
 
-def item_changes(campaign: Campaign, row: Row, earlier: Sequence[Measurement], most: int) -> Iterator[str]:
+def item_changes(config: Config, row: Row, earlier: Sequence[Measurement], most: int) -> Iterator[str]:
     """Name the items that an edit won and lost, the largest change first. `earlier` has its checkpoint's runs."""
     if row.decision not in ("keep", "discard"):
         return
     runs = [run for run in (*earlier, *row.measurements) if run.items and run.tier == row.tier and not run.partial]
     ours = [run for run in row.measurements if run.tree == row.tree and run in runs]
     theirs = [run for run in runs if run.tree == row.checkpoint_tree and not run.failure]
-    tier = next((tier for tier in campaign.config.tier if tier.name == row.tier), campaign.config.final)
-    minimize = (row.direction or campaign.config.direction_of(tier)) == "minimize"
+    tier = next((tier for tier in config.tier if tier.name == row.tier), config.final)
+    minimize = (row.direction or config.direction_of(tier)) == "minimize"
     found = paired_runs(ours, theirs, -1 if minimize else 1)
     for side, ids in (("won", found.won), ("lost", found.lost)):
         if ids:

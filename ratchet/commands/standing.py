@@ -21,9 +21,10 @@ from ratchet.decision.stack import Step
 from ratchet.decision.trial import CheckpointError, measure_sound_tree
 from ratchet.errors import ConfigError, GitError, RatchetError, named
 from ratchet.executors.in_place import InPlaceExecutor
+from ratchet.git.repository import Git
 from ratchet.git.values import Head
 from ratchet.ledger.ledger import Ledger, Pinned
-from ratchet.ledger.replay import PinnedConfig, Revision, State, series_summary
+from ratchet.ledger.replay import PinnedConfig, Revision, State
 from ratchet.measure.fingerprints import digest
 from ratchet.rows.details import Before, Carried, Standing
 from ratchet.rows.row import Gain, Measurement, Row
@@ -59,7 +60,7 @@ class Ends:
         self.campaign, self.executor, self.fingerprints = campaign, executor, fingerprints
         self.runs: list[Measurement] = []
         self.state, self._old_config = before.state, before.pin.config
-        self.known = series_summary(self.state, self._old_config, before.earlier)
+        self.known = before.summary()
         self.same_evaluator = fingerprints == self.state.fingerprints
         exact = self.known.deterministic and self.same_evaluator
         self.seeds = 1 if self.config.verdict.deterministic else 2 if exact else SEEDS
@@ -182,7 +183,7 @@ def measuring(campaign: Campaign, before: Ledger, tree: str, home: str, files: I
 
     `files` is as for `pin_of`.
     """
-    config, config_id = _config_in(campaign, tree)
+    config, config_id = _config_in(campaign.git, campaign.config_path, tree)
     if before.state and before.pin and before.state.fingerprints["config"] == config_id:
         config = before.pin.config  # with the units and sources that its baseline found
     git, is_new_here = campaign.git, campaign.ledger.state is None
@@ -209,10 +210,9 @@ def measuring(campaign: Campaign, before: Ledger, tree: str, home: str, files: I
         yield Ends(campaign, before, executor, fingerprints)
 
 
-def _config_in(campaign: Campaign, tree: str) -> tuple[Config, str]:
-    git, path = campaign.git, campaign.config_path
+def _config_in(git: Git, path: str, tree: str) -> tuple[Config, str]:
     if blob := git.lookup(f"{tree}:{path}"):
         return parse_config(git.read(blob), path), blob
     if not git.index.ignores(path):
         raise ConfigError(f"That would leave the campaign without its config, {path}. Put the file back.")
-    return read_config(campaign.root / path), digest((campaign.root / path).read_bytes())
+    return read_config(git.root / path), digest((git.root / path).read_bytes())

@@ -18,8 +18,9 @@ from ratchet.decision.stack import Step, rebuilt
 from ratchet.decision.trial import run_to_verdict
 from ratchet.errors import GitError, InputError, RatchetError, named
 from ratchet.git.merge import ConflictError, rebase
+from ratchet.git.repository import Git
 from ratchet.git.values import Head
-from ratchet.ledger.replay import Revision, with_fresh_scores
+from ratchet.ledger.replay import Revision, State, with_fresh_scores
 from ratchet.rows.details import Carried
 from ratchet.rows.row import NO_WORSE, Row
 from ratchet.rules.memory import Memory
@@ -42,11 +43,11 @@ def sync(campaign: Campaign, base_name: str) -> Row | None:
         state = campaign.state
         if git.head().ref != state.branch:  # as after the pull request was merged, and its branch deleted
             git.switch(state.branch, state.checkpoint.commit)
-        _refuse_other_sources(campaign, campaign.head(), base, base_name)
+        _refuse_other_sources(git, campaign.state, campaign.head(), base, base_name)
         if git.history.is_ancestor(base, state.baseline.commit):
             return None
         found = snapshot(campaign, "Saved by a sync")
-        moved = NewBase(campaign, base, found.head.commit)
+        moved = NewBase(campaign.ledger, campaign.state, base, found.head.commit)
         with measuring(campaign, campaign.ledger, moved.start.tree, found.tree, git.files(moved.start.tree)) as ends:
             ends.require(f"The new base, {base_name},", [moved.start.tree], ends.config.tier)
             stack = _Stack(ends, moved.start.tree)
@@ -55,7 +56,7 @@ def sync(campaign: Campaign, base_name: str) -> Row | None:
                 for group in [[step] for step in steps] if accepted else [list(steps)]:
                     stack.carry(group)
             ends.require("The carried keeps", [moved.start.tree, stack.tree])
-            rows = _commit(campaign, ends, moved.start, stack.steps)
+            rows = _commit(git, campaign.state, ends, moved.start, stack.steps)
             tip = Revision(rows[-1].candidate or "", stack.tree) if rows else moved.start
             files, saved, note = _own_changes(campaign, found, base, tip)
             details = Carried(
@@ -87,10 +88,10 @@ def _begin_on(campaign: Campaign, base: str) -> Row:
     return baseline(campaign)
 
 
-def _refuse_other_sources(campaign: Campaign, head: Head, base: str, name: str) -> None:
+def _refuse_other_sources(git: Git, state: State, head: Head, base: str, name: str) -> None:
     """What the base does not account for would pass for the user's own edit."""
-    history, checkpoint = campaign.git.history, campaign.state.checkpoint.commit
-    if foreign := foreign_commits(campaign.git, head, checkpoint):
+    history, checkpoint = git.history, state.checkpoint.commit
+    if foreign := foreign_commits(git, head, checkpoint):
         copies = {commit.message.strip() for commit in history.commits(checkpoint, base)}
         beyond = {commit.id for commit in history.commits(head.commit, base) if len(commit.parents) == 1}
         if others := [commit for commit in foreign if commit.id in beyond and commit.message.strip() not in copies]:
@@ -187,7 +188,7 @@ def _as_check(ends: Ends, tier: Tier) -> Tier:
     return replace(tier, role="check", guard=(*tier.guard, *(ends.config.guard if tier is ends.config.final else ())))
 
 
-def _commit(campaign: Campaign, ends: Ends, start: Revision, steps: list[Step]) -> list[Row]:
+def _commit(git: Git, state: State, ends: Ends, start: Revision, steps: list[Step]) -> list[Row]:
     """A commit and a row for each step. They claim a score only for the trees that were measured."""
     scored = {run.tree for run in ends.runs if run.tier == ends.tier.name and not (run.failure or run.borrowed)}
     rows: list[Row] = []
@@ -205,7 +206,7 @@ def _commit(campaign: Campaign, ends: Ends, start: Revision, steps: list[Step]) 
             status=status_after(ends.config, ends.config.tier[-1]),
             **fields,
         )
-        rows.append(rebuilt(campaign, row, [step], start))
+        rows.append(rebuilt(git, state, row, [step], start))
     return rows
 
 
@@ -217,7 +218,7 @@ def _own_changes(campaign: Campaign, found: Candidate, base: str, tip: Revision)
     git, state = campaign.git, campaign.state
     merged, plain = git.history.fork_point(found.head.commit, base), state.checkpoint.tree
     if merged and not git.history.is_ancestor(merged, state.checkpoint.commit):
-        plain = NewBase(campaign, merged, found.head.commit).whole()
+        plain = NewBase(campaign.ledger, campaign.state, merged, found.head.commit).whole()
     try:
         files = rebase(git, plain, found.tree, tip.tree)
     except ConflictError as conflict:

@@ -9,7 +9,7 @@ from ratchet.decision.record import write_row_and_move, write_rows_and_move
 from ratchet.errors import InputError
 from ratchet.git.values import Head
 from ratchet.ledger.ledger import Ledger, read_pin
-from ratchet.ledger.replay import Revision
+from ratchet.ledger.replay import Revision, State
 from ratchet.rows.details import Carried, Moved, Undo, typed
 from ratchet.rows.row import Row
 
@@ -19,7 +19,7 @@ def undo(campaign: Campaign) -> Row:
     git = campaign.git
     with campaign.writing():
         state = campaign.state
-        if event := _made_the_checkpoint(campaign):
+        if event := _made_the_checkpoint(campaign.ledger, campaign.state):
             return _undo_event(campaign, event)
         if state.checkpoint.commit == state.baseline.commit:
             raise InputError("There is no keep to take back: the checkpoint is the baseline.")
@@ -29,8 +29,7 @@ def undo(campaign: Campaign) -> Row:
         return step_back(campaign, "undo", state.checkpoint.commit, head, summary=summary, details=Undo(undone=kept))
 
 
-def _made_the_checkpoint(campaign: Campaign) -> Row | None:
-    ledger, state = campaign.ledger, campaign.state
+def _made_the_checkpoint(ledger: Ledger, state: State) -> Row | None:
     undone = {typed(row, Undo).get("undone") for row in ledger.newest(-1, "undo", series=state.series)}
     events = (row for row in reversed(ledger.newest(-1, "sync", "accept", series=state.series)) if row.id not in undone)
     return next((row for row in events if row.commit == state.checkpoint.commit), None)

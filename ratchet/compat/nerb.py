@@ -87,7 +87,7 @@ def score(campaign: Campaign, flags: Flags) -> Row:
             flags.results_jsonl.parent.mkdir(parents=True, exist_ok=True)
             flags.results_jsonl.open("ab").close()  # fail now rather than after the decision
 
-        first_row = baseline_row(campaign, pin, git.head().ref, start, fingerprints, [run])
+        first_row = baseline_row(campaign.row, pin, git.head().ref, start, fingerprints, [run])
         if flags.apply_git_decision:
             campaign.ledger.append([first_row], pin=pin)
         else:

@@ -12,7 +12,7 @@ from ratchet.decision.regions import outside_marks
 from ratchet.errors import GitError, named
 from ratchet.git.repository import Git
 from ratchet.git.values import Change, Entry, Head
-from ratchet.ledger.replay import Revision
+from ratchet.ledger.replay import PinnedConfig, Revision, State
 from ratchet.rules.surfaces import Surfaces
 
 
@@ -80,13 +80,13 @@ def _snapshot(
     checkpoint = checkpoint or campaign.state.checkpoint
     foreign = foreign_commits((workspace or campaign).git, head, checkpoint.commit)
     if workspace is None and head.commit != checkpoint.commit:
-        _refuse_others_keeps(campaign, head)
+        _refuse_others_keeps(campaign.git, campaign.name, campaign.state, head)
         if foreign:  # even putting the checkout back would undo the merge
             raise ForeignCommitsError(foreign, checkpoint.commit)
     in_place, workspace = workspace is None, workspace or campaign.workspace
     git, checkout, role = campaign.git, workspace.checkout, workspace.pin.surfaces.role
     in_index = checkout.staged(checkpoint.tree)
-    changed = find_checkout_changes(campaign, workspace, checkpoint)
+    changed = find_checkout_changes(campaign.state, workspace, checkpoint)
     staged = {
         path: new
         for path, old, new in in_index
@@ -151,13 +151,13 @@ def _out_of_bounds(git: Git, changes: list[Change], surfaces: Surfaces) -> tuple
     return (*outside_marks(git, changes, surfaces.marked), *tests)
 
 
-def _refuse_others_keeps(campaign: Campaign, head: Head) -> None:
+def _refuse_others_keeps(git: Git, name: str, state: State, head: Head) -> None:
     """A verdict would take them off the branch."""
-    above = campaign.git.refs_between(campaign.state.checkpoint.commit, head.commit, "refs/ratchet/*/checkpoint")
-    for name in {ref.split("/")[2] for ref in above} - {campaign.name}:
-        if (other := Campaign(campaign.git, name).ledger.state) and other.branch == head.ref:
+    above = git.refs_between(state.checkpoint.commit, head.commit, "refs/ratchet/*/checkpoint")
+    for other in {ref.split("/")[2] for ref in above} - {name}:
+        if (theirs := Campaign(git, other).ledger.state) and theirs.branch == head.ref:
             raise GitError(
-                f"The campaign `{name}` has moved this branch on. Run `ratchet baseline -c {campaign.name}` to "
+                f"The campaign `{other}` has moved this branch on. Run `ratchet baseline -c {name}` to "
                 "start from there, or give each campaign a branch of its own."
             )
 
@@ -166,25 +166,25 @@ def candidate_from_tree(campaign: Campaign, description: str, tree: str) -> Cand
     """Save a tree that is not on disk as a candidate. The campaign's checkout must be clean."""
     checkpoint = campaign.state.checkpoint
     campaign.save(commit := campaign.git.commit(tree, [checkpoint.commit], description))
-    return saved_candidate(campaign, description, checkpoint, commit)._replace(head=campaign.head())
+    return saved_candidate(campaign.git, campaign.pin, description, checkpoint, commit)._replace(head=campaign.head())
 
 
-def saved_candidate(campaign: Campaign, description: str, checkpoint: Revision, commit: str) -> Candidate:
+def saved_candidate(git: Git, pin: PinnedConfig, description: str, checkpoint: Revision, commit: str) -> Candidate:
     """A candidate from the commit that it was saved as."""
-    git, role = campaign.git, campaign.pin.surfaces.role
+    role = pin.surfaces.role
     changes = git.diff(checkpoint.tree, tree := git.tree(commit))
     outside = tuple(change.path for change in changes if role(change.path) != "editable")
-    outside += _out_of_bounds(git, changes, campaign.pin.surfaces)
+    outside += _out_of_bounds(git, changes, pin.surfaces)
     return Candidate(description, checkpoint, commit, tree, changes, git.head(), outside)
 
 
-def find_checkout_changes(campaign: Campaign, workspace: Workspace, checkpoint: Revision) -> WorkingChanges:
+def find_checkout_changes(state: State, workspace: Workspace, checkpoint: Revision) -> WorkingChanges:
     """Compare a checkout with a checkpoint, with its cache prepared."""
     workspace.checkout.set_index_tree(checkpoint.tree)
     workspace.edited = ()
     workspace.unrelated.forget_missing()
     changed = workspace.find_changes()
-    if not workspace.mismatch(campaign.state.fingerprints, changed.fingerprints) and workspace.prepare():
+    if not workspace.mismatch(state.fingerprints, changed.fingerprints) and workspace.prepare():
         changed = workspace.find_changes()
     return changed
 

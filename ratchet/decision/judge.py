@@ -7,13 +7,17 @@ from functools import partial
 from typing import Any
 
 from ratchet.campaign import Campaign
+from ratchet.checkout.workspace import Workspace
 from ratchet.decision.candidate import Candidate, capture
 from ratchet.decision.pasted_secrets import pasted_secret
 from ratchet.decision.record import record_decision, row_of
 from ratchet.decision.trial import TrialResult, run_trial
 from ratchet.errors import InputError, named
 from ratchet.executors.in_place import Executor, SurfaceViolationError, in_place_executor
+from ratchet.git.repository import Git
 from ratchet.git.values import Move
+from ratchet.ledger.ledger import Ledger
+from ratchet.ledger.replay import State
 from ratchet.measure import sandbox
 from ratchet.rows.details import Proposed
 from ratchet.rows.row import Row
@@ -38,8 +42,9 @@ def judge(
             sandbox.probe()
         candidate = capture(campaign, description, save=not dry_run)
         tree, _, row_id = (campaign.restored.read_text() if campaign.restored.exists() else "").partition(" ")
-        restored, details = tree == candidate.tree, {**_restored_from(campaign, row_id, candidate), **(details or {})}
-        with _borrowed(campaign, candidate) if dry_run else _noted(campaign, candidate):
+        restored = tree == candidate.tree
+        details = {**_restored_from(campaign.ledger, row_id, candidate), **(details or {})}
+        with _borrowed(campaign.workspace, campaign.name, candidate) if dry_run else _noted(campaign, candidate):
             trial = partial(evaluate_candidate, campaign, candidate, simplify=simplify, restored=restored)
             outcome = evaluate_in_place(campaign, trial)
         if dry_run:
@@ -49,9 +54,9 @@ def judge(
         return record_decision(campaign, candidate, outcome, details)
 
 
-def _restored_from(campaign: Campaign, row_id: str, candidate: Candidate) -> Proposed:
+def _restored_from(ledger: Ledger, row_id: str, candidate: Candidate) -> Proposed:
     """The parent of an edit that was restored, and perhaps mended. With none of its files, it was dropped by hand."""
-    for row in campaign.ledger.newest(1, id=row_id) if row_id else ():
+    for row in ledger.newest(1, id=row_id) if row_id else ():
         if set(row.changed_paths) & set(candidate.paths):
             return Proposed(parent=row.candidate or "", parent_row=row.id)
     return Proposed()
@@ -82,16 +87,16 @@ def _noted(campaign: Campaign, candidate: Candidate) -> AbstractContextManager[N
 
 
 @contextmanager
-def _borrowed(campaign: Campaign, candidate: Candidate) -> Iterator[None]:
+def _borrowed(workspace: Workspace, name: str, candidate: Candidate) -> Iterator[None]:
     """Keep a dry run's candidate safe while it may be swapped out, and leave its files as they were, byte for byte."""
-    git, ref = campaign.git, f"refs/ratchet-local/{campaign.name}/dry-run-{candidate.commit[:12]}"
+    git, ref = workspace.git, f"refs/ratchet-local/{name}/dry-run-{candidate.commit[:12]}"
     exact = {} if candidate.outside else dict(candidate.exact)
     git.move([Move(ref, git.commit(candidate.tree, [candidate.commit, *candidate.also_saved], "A dry run"))])
     if exact:
-        campaign.workspace.checkout.rewrite(exact)
+        workspace.checkout.rewrite(exact)
     yield
     for path, entry in exact.items():
-        (campaign.root / path).write_bytes(git.read(entry.oid))
+        (workspace.root / path).write_bytes(git.read(entry.oid))
     git.delete_ref(ref)
 
 
@@ -101,20 +106,20 @@ def evaluate_candidate(
     """Reach a verdict. This changes no state, so workers may do it side by side."""
     if refused := refusal(candidate, campaign.pin.surfaces.marked):
         return refused
-    if simplify and not _removes_code(campaign, candidate):
+    if simplify and not _removes_code(campaign.git, candidate):
         campaign.notify("The edit does not make the files smaller, so it has to show a gain like any other.")
         simplify = False
     tiers, retry_tier = campaign.config.inline, None
-    if not simplify and (lost := _lost_before(campaign, candidate, executor.fingerprint)):
+    if not simplify and (lost := _lost_before(campaign.ledger, campaign.state, candidate, executor.fingerprint)):
         if not restored:
             again = f"if that was bad luck, `ratchet restore {lost.id}` and `run` measure it again"
             return _refused("duplicate", f"this very tree lost in row {lost.id} ({lost.reason}); {again}")
         # The old runs of a noisy loser still count, or asking often enough would keep anything.
         retry_tier = next((t for t in tiers if t.name == lost.tier and lost.noise and lost.reason == "no_gain"), None)
-    afresh = restored and not retry_tier and not _was_too_close(campaign, candidate)
+    afresh = restored and not retry_tier and not _was_too_close(campaign.ledger, campaign.state, candidate)
     trees = candidate.tree, candidate.checkpoint.tree
     verdict, runs = run_trial(
-        campaign, executor, tiers, *trees, simplify=simplify, retry_tier=retry_tier, afresh=afresh
+        campaign.ledger, executor, tiers, *trees, simplify=simplify, retry_tier=retry_tier, afresh=afresh
     )
     may_be_kept = verdict.keep or verdict.reason == "inconclusive"  # near misses are merged later
     if may_be_kept and (found := pasted_secret(campaign.git, candidate.checkpoint.tree, candidate.changes)):
@@ -122,8 +127,8 @@ def evaluate_candidate(
     return verdict, runs
 
 
-def _was_too_close(campaign: Campaign, candidate: Candidate) -> bool:
-    last = campaign.ledger.newest(1, "discard", tree=candidate.tree, series=campaign.state.series)
+def _was_too_close(ledger: Ledger, state: State, candidate: Candidate) -> bool:
+    last = ledger.newest(1, "discard", tree=candidate.tree, series=state.series)
     return any(row.reason == "inconclusive" and all(check.passed for check in row.guards) for row in last)
 
 
@@ -143,23 +148,23 @@ def _refused(reason: Any, cause: str) -> TrialResult:
     return Verdict(False, reason, "", cause), ()
 
 
-def _lost_before(campaign: Campaign, candidate: Candidate, fingerprint: str) -> Row | None:
+def _lost_before(ledger: Ledger, state: State, candidate: Candidate, fingerprint: str) -> Row | None:
     now = candidate.checkpoint.commit
-    for row in campaign.ledger.newest(50, "discard", "promote", tree=candidate.tree, series=campaign.state.series):
+    for row in ledger.newest(50, "discard", "promote", tree=candidate.tree, series=state.series):
         by_items = row.reason == "stopped_early" and "out of reach" in row.measurements[-1].cause
         if row.reason not in ("no_gain", "guard_failed") and not by_items:
             continue
         bar_is_no_lower = row.checkpoint == now or (
-            row.reason == "no_gain" and campaign.git.history.is_ancestor(row.checkpoint or "", now)
+            row.reason == "no_gain" and ledger.git.history.is_ancestor(row.checkpoint or "", now)
         )
         if bar_is_no_lower and all(run.fingerprint == fingerprint for run in row.measurements):
             return row
     return None
 
 
-def _removes_code(campaign: Campaign, candidate: Candidate) -> bool:
+def _removes_code(git: Git, candidate: Candidate) -> bool:
     def size(side: int) -> int:
         entries = [(change.old, change.new)[side] for change in candidate.changes]
-        return sum(campaign.git.size(entry.oid) for entry in entries if not entry.absent)
+        return sum(git.size(entry.oid) for entry in entries if not entry.absent)
 
     return size(1) < size(0)

@@ -9,11 +9,13 @@ from ratchet.campaign import Campaign
 from ratchet.checkout import journal
 from ratchet.checkout.journal import Journal
 from ratchet.checkout.workspace import Workspace
+from ratchet.config.schema import Config
 from ratchet.decision.candidate import Candidate
 from ratchet.decision.commit_message import message_of
 from ratchet.decision.trial import TrialResult
 from ratchet.errors import EditedDuringRunError, GitError, named
 from ratchet.git.comments import changes_only_comments
+from ratchet.git.repository import Git
 from ratchet.git.values import Head, Move
 from ratchet.ledger.ledger import Pinned
 from ratchet.ledger.replay import Revision
@@ -46,7 +48,7 @@ def write_rows_and_move(
     source = workspace.checkout.index_tree
     reindex = leaving is None or leaving.staged or head.commit != target.commit
     if reindex:
-        _wait_for_index(campaign)
+        _wait_for_index(git)
     moves = [Move(head.ref, target.commit, head.commit)] if head.commit != target.commit else []
     under_way = Journal(source, target.tree, row.id, head.ref, head.commit, target.commit, reindex)
     journal.write(workspace, under_way)
@@ -56,9 +58,9 @@ def write_rows_and_move(
     campaign.place_outputs()
 
 
-def _wait_for_index(campaign: Campaign) -> None:
+def _wait_for_index(git: Git) -> None:
     """An editor's `git status` holds the lock for a moment."""
-    lock = campaign.git.git_dir / "index.lock"
+    lock = git.git_dir / "index.lock"
     for _ in range(200):
         if not lock.exists():
             return
@@ -108,7 +110,7 @@ def row_of(
         surface=surface | {"passed": verdict.reason not in VIOLATIONS, "violations": violations},
         measurements=runs,
         details={**(details or {}), **(Proposed(also_saved=candidate.also_saved) if candidate.also_saved else {})},
-        **fields_of(campaign, verdict),
+        **fields_of(config, verdict),
     )
     if verdict.keep and (
         seconds := dearer(row, campaign.ledger.earlier(campaign.state.series, candidate.checkpoint.tree))
@@ -120,9 +122,8 @@ def row_of(
     return replace(row, summary=encodable(summary_of(row, cause, campaign.state.ties)), advice=advice_for(row, cause))
 
 
-def fields_of(campaign: Campaign, verdict: Verdict) -> dict[str, Any]:
+def fields_of(config: Config, verdict: Verdict) -> dict[str, Any]:
     """What a row takes from a verdict."""
-    config = campaign.config
     shared = ("reason", "score", "checkpoint_score", "gain", "noise", "detectable", "guards", "flags")
     fields = {name: getattr(verdict, name) for name in shared} | {"tier": verdict.tier or None}
     for tier in config.tier:

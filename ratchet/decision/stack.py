@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ratchet.campaign import Campaign
 from ratchet.decision.commit_message import message_of, trailers_of
 from ratchet.git.repository import Git
 from ratchet.ledger.ledger import Ledger
@@ -55,12 +54,18 @@ def under_one_evaluator(git: Git, surfaces: Surfaces, steps: Sequence[Step]) -> 
     return [Step(row, trees[old], trees[new]) for row, old, new in steps if trees[old] != trees[new]]
 
 
-def commit_of_start(campaign: Campaign) -> Revision:
+def current_steps(ledger: Ledger) -> list[Step]:
+    """Of the ledger's series, under its present evaluator."""
+    assert ledger.state and ledger.pin
+    return under_one_evaluator(ledger.git, ledger.pin.surfaces, steps_of(ledger, ledger.state))
+
+
+def commit_of_start(ledger: Ledger, state: State) -> Revision:
     """A commit of the tree that the total starts from."""
-    git, state = campaign.git, campaign.state
+    git = ledger.git
     if git.tree(state.baseline.commit) == state.baseline.tree:
         return state.baseline
-    accepted = [step.row.description.strip() for step in steps_of(campaign.ledger, state) if step.accepted]
+    accepted = [step.row.description.strip() for step in steps_of(ledger, state) if step.accepted]
     message = "\n\n".join(
         ["Take in the changes that were accepted without being judged", *accepted, "No gain is claimed."]
     )
@@ -69,18 +74,18 @@ def commit_of_start(campaign: Campaign) -> Revision:
     )
 
 
-def rebuilt(campaign: Campaign, row: Row, steps: Sequence[Step], start: Revision) -> Row:
+def rebuilt(git: Git, state: State, row: Row, steps: Sequence[Step], start: Revision) -> Row:
     """Commit a row's tree in the place of these steps. The row comes back with that commit as its candidate."""
     reasons = {step.row.reason for step in steps}
     row = replace(
         row,
         reason=ACCEPTED if ACCEPTED in reasons else "rebuilt",
         description="\n\n".join(step.row.description for step in steps),
-        changed_paths=tuple(encodable(c.path) for c in campaign.git.diff(row.checkpoint_tree or "", row.tree or "")),
+        changed_paths=tuple(encodable(c.path) for c in git.diff(row.checkpoint_tree or "", row.tree or "")),
         details={**Finalize(replaces=[step.row.id for step in steps])},
     )
     claimed = (
         replace(row, reason=steps[0].row.reason) if reasons <= set(NO_WORSE) else row
     )  # so that no gain is asked of it
-    message = message_of(claimed, replace(campaign.state, baseline=start))
-    return replace(row, candidate=campaign.git.commit(row.tree or "", [row.checkpoint or ""], message, as_user=True))
+    message = message_of(claimed, replace(state, baseline=start))
+    return replace(row, candidate=git.commit(row.tree or "", [row.checkpoint or ""], message, as_user=True))

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ratchet.campaign import Campaign
 from ratchet.config.schema import Config, Tier
 from ratchet.decision.stopping import measure_until_known
 from ratchet.errors import RatchetError, named
 from ratchet.executors.in_place import Executor, SurfaceViolationError
+from ratchet.ledger.ledger import Ledger
 from ratchet.rows.row import Measurement
 from ratchet.rules.history import Memory, next_seed, runs_of
 from ratchet.rules.items import paired_runs
@@ -34,7 +34,7 @@ class CheckpointError(RatchetError):
 
 
 def run_trial(
-    campaign: Campaign,
+    ledger: Ledger,
     executor: Executor,
     tiers: Sequence[Tier],
     candidate: str,
@@ -50,11 +50,12 @@ def run_trial(
     With `retry_tier`, first add a pair of runs on that tier, on `retry_seed` or a fresh one.
     With `afresh`, the candidate's old runs are ignored.
     """
-    memory, trial = open_trial(campaign, executor, tiers, candidate, checkpoint)
+    assert ledger.state and ledger.pin
+    memory, trial = open_trial(ledger, executor, tiers, candidate, checkpoint)
     if afresh:
         trial = replace(trial, earlier=tuple(run for run in trial.earlier if run.tree != candidate))
     if any(candidate in track.stops.stopped for track in memory.tracks.values()):
-        rows = campaign.ledger.newest(1, tree=candidate, reason="stopped_early", series=campaign.state.series)
+        rows = ledger.newest(1, tree=candidate, reason="stopped_early", series=ledger.state.series)
         ended = [run for row in rows for run in row.measurements[-1:] if run.failure == "stopped_early"]
         usable = [run for run in ended if run.fingerprint == executor.fingerprint and not run.borrowed]
         trial = replace(trial, stopped=usable[0] if usable else None)
@@ -62,7 +63,7 @@ def run_trial(
     if retry_tier:
         seed = next_seed(runs_of(trial.earlier, candidate, retry_tier)) if retry_seed is None else retry_seed
         first = [RunRequest(checkpoint, retry_tier, seed), RunRequest(candidate, retry_tier, seed)]
-    return run_to_verdict(campaign.config, memory, replace(trial, simplify=simplify), executor, first)
+    return run_to_verdict(ledger.pin.config, memory, replace(trial, simplify=simplify), executor, first)
 
 
 def run_to_verdict(
@@ -215,11 +216,12 @@ class _TrialRuns:
 
 
 def open_trial(
-    campaign: Campaign, executor: Executor, tiers: Sequence[Tier], candidate: str, checkpoint: str
+    ledger: Ledger, executor: Executor, tiers: Sequence[Tier], candidate: str, checkpoint: str
 ) -> tuple[Memory, Trial]:
     """What is known before the first run. No score from another kind of machine is."""
-    state, machine = campaign.state, machine_of(executor.fingerprint)
-    known = made_on(machine, campaign.ledger.earlier(state.series, candidate, checkpoint, state.baseline.tree))
+    assert ledger.state
+    state, machine = ledger.state, machine_of(executor.fingerprint)
+    known = made_on(machine, ledger.earlier(state.series, candidate, checkpoint, state.baseline.tree))
     known = tuple(run for run in known if not run.borrowed)
     # Runs made in other surroundings serve only until there are fresh ones, and never for the candidate.
     fresh = {(run.tree, run.tier) for run in known if run.fingerprint == executor.fingerprint}

@@ -5,12 +5,14 @@ from contextlib import contextmanager, nullcontext
 
 from ratchet.campaign import Campaign
 from ratchet.checkout import journal
-from ratchet.config.schema import Tier
+from ratchet.config.schema import Config, Tier
 from ratchet.errors import EditedDuringRunError, RatchetError
 from ratchet.executors.in_place import SurfaceViolationError, in_place_executor
 from ratchet.executors.worktree import WorktreeUnusableError
 from ratchet.executors.worktree_executor import GARBLED, MAX_GARBLED, TrialExecutor
+from ratchet.git.repository import Git
 from ratchet.git.values import Entry
+from ratchet.ledger.replay import State
 from ratchet.measure import sandbox
 from ratchet.rows.row import Measurement
 from ratchet.rules.history import FIRST_SEED, runs_of
@@ -57,7 +59,10 @@ def check_isolation(
         if tier.role == "check" and not known:  # the baseline need not pass it
             continue
         sound = _run_sound(campaign, executor, RunRequest(tree, tier, FIRST_SEED), run_with_main_garbled, known)
-        noticed = (_is_noticed(campaign, executor, RunRequest(other, tier, FIRST_SEED), sound) for other in spoilt)
+        noticed = (
+            _is_noticed(campaign.config, campaign.state, executor, RunRequest(other, tier, FIRST_SEED), sound)
+            for other in spoilt
+        )
         if tier.role != "score" or any(noticed):
             continue
         # It reads no editable file of the worktree. That is sound if it waits for files that a candidate will add.
@@ -67,7 +72,7 @@ def check_isolation(
                 "scored the same with the worktree's editable files garbled or gone",
                 " If it reads none of them yet, keep one change without --cluster first.",
             )
-        if _names_main(campaign, tier, tree):
+        if _names_main(git, tier, tree):
             raise _reads_main(tier, "reads no editable file of the worktree, and the project names its own path")
 
 
@@ -81,9 +86,9 @@ def _in_main(campaign: Campaign, tree: str) -> Iterator[None]:
         yield
 
 
-def _names_main(campaign: Campaign, tier: Tier, tree: str) -> bool:
-    root = str(campaign.root)
-    return root in str(tier.command) or campaign.git.mentions(root, tree=tree)
+def _names_main(git: Git, tier: Tier, tree: str) -> bool:
+    root = str(git.root)
+    return root in str(tier.command) or git.mentions(root, tree=tree)
 
 
 def _enough(seconds: float, _curve: object) -> str | None:
@@ -102,7 +107,7 @@ def _run_sound(
 
     known = [run for run in known if (run.seed, run.fingerprint) == (request.seed, executor.fingerprint)]
     sound = run_with_main_garbled(request)
-    if not failed(sound) and not (known and _differ(campaign, request.tier, known[-1], sound)):
+    if not failed(sound) and not (known and _differ(campaign.config, campaign.state, request.tier, known[-1], sound)):
         return sound
     plain = executor.measure(request, _enough)
     if failed(plain) and not machine_of(executor.fingerprint):
@@ -116,13 +121,15 @@ def _run_sound(
             f"The checkpoint fails the tier `{request.tier.name}` in a worktree: {plain.cause}. If it needs files that "
             "git ignores, list them under `link` in [surface] and take a new baseline."
         )
-    if failed(sound) or _differ(campaign, request.tier, plain, sound):
-        if failed(again := run_with_main_garbled(request)) or _differ(campaign, request.tier, plain, again):
+    if failed(sound) or _differ(campaign.config, campaign.state, request.tier, plain, sound):
+        if failed(again := run_with_main_garbled(request)) or _differ(
+            campaign.config, campaign.state, request.tier, plain, again
+        ):
             raise _reads_main(request.tier, "depends on the main checkout's editable files")
     elif not machine_of(executor.fingerprint):
         with in_place_executor(campaign) as in_place:  # the machine itself may have changed since
             home = in_place.measure(request)
-        if _differ(campaign, request.tier, home, plain):
+        if _differ(campaign.config, campaign.state, request.tier, home, plain):
             raise WorktreeUnusableError(
                 f"The checkpoint scores {plain.score:g} in a worktree and {home.score:g} here, on the tier "
                 f"`{request.tier.name}`. List the ignored files it reads under `link` in [surface]; "
@@ -131,7 +138,7 @@ def _run_sound(
     return plain
 
 
-def _is_noticed(campaign: Campaign, executor: TrialExecutor, request: RunRequest, sound: Measurement) -> bool:
+def _is_noticed(config: Config, state: State, executor: TrialExecutor, request: RunRequest, sound: Measurement) -> bool:
     try:
         run = executor.measure(request)
     except (SurfaceViolationError, EditedDuringRunError):
@@ -140,15 +147,15 @@ def _is_noticed(campaign: Campaign, executor: TrialExecutor, request: RunRequest
         return True
     if sound.failure:  # it was cut short
         sound = executor.measure(RunRequest(sound.tree, request.tier, request.seed))
-    return _differ(campaign, request.tier, sound, run)
+    return _differ(config, state, request.tier, sound, run)
 
 
-def _differ(campaign: Campaign, tier: Tier, one: Measurement, other: Measurement) -> bool:
-    noise = robust_noise(campaign.state.memory.of(tier).pool.single)
+def _differ(config: Config, state: State, tier: Tier, one: Measurement, other: Measurement) -> bool:
+    noise = robust_noise(state.memory.of(tier).pool.single)
     if one.score is None or other.score is None:
         return False
     # An estimate from the baseline's three runs is easily several times too small.
-    sd = noise.sd * (abs(one.score) if scores_a_timing(campaign.config, tier) else 1)  # a timing's is a ratio
+    sd = noise.sd * (abs(one.score) if scores_a_timing(config, tier) else 1)  # a timing's is a ratio
     reach = APART * sd * (1 + 8 / max(noise.df, 1) ** 2)
     return abs(one.score - other.score) > max(reach, 1e-9 * abs(one.score))
 

@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ratchet.campaign import Campaign
+from ratchet.checkout.workspace import Workspace
 from ratchet.config.schema import Tier
 from ratchet.errors import InputError
 from ratchet.executors.isolation_check import check_isolation
 from ratchet.executors.local import LocalBackend
 from ratchet.executors.worktree import Worktree, WorktreeSpec
 from ratchet.executors.worktree_executor import Backend, CancelledError, TrialExecutor
+from ratchet.git.repository import Git
+from ratchet.ledger.replay import State
 from ratchet.measure.fingerprints import digest
 from ratchet.measure.resources import Check, cache_folder
 from ratchet.value_type import value_type
@@ -30,7 +33,7 @@ FILES_PER_WORKER = 100  # pipes to git and to the evaluator, and locks
 class Worktrees:
     """One command's worktrees, by number. Each command has its own, since a killed loop's may hold unsaved edits."""
 
-    campaign: Campaign
+    git: Git
     spec: WorktreeSpec
     key: str
     folder: Path  # for their state
@@ -43,7 +46,7 @@ class Worktrees:
 
     def __getitem__(self, worker: int) -> Worktree:
         name = str(worker)
-        return Worktree(self.campaign.git, self.home / name, self.folder / name, self.spec, self.records)
+        return Worktree(self.git, self.home / name, self.folder / name, self.spec, self.records)
 
     def remove(self) -> None:
         """All of them, with any that a killed command left."""
@@ -54,10 +57,10 @@ class Worktrees:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def loop_worktrees(campaign: Campaign, spec: WorktreeSpec | None = None) -> Worktrees:
+def loop_worktrees(workspace: Workspace, state: State, spec: WorktreeSpec | None = None) -> Worktrees:
     """Without a layout they can be read and removed, but not made."""
-    spec = spec or WorktreeSpec(campaign.root, campaign.pin, campaign.state.fingerprints, (), (), ())
-    return Worktrees(campaign, spec, digest(str(campaign.folder))[:12], campaign.folder / "workers")
+    spec = spec or WorktreeSpec(workspace.root, workspace.pin, state.fingerprints, (), (), ())
+    return Worktrees(workspace.git, spec, digest(str(workspace.folder))[:12], workspace.folder / "workers")
 
 
 class WorkerPool:
@@ -103,6 +106,7 @@ class WorkerPool:
 
 @contextmanager
 def open_pool(
+    campaign: Campaign,
     worktrees: Worktrees,
     tiers: Sequence[Tier],
     workers: int | None,
@@ -110,7 +114,6 @@ def open_pool(
     most: int | None = None,
 ) -> Iterator[WorkerPool]:
     """A pool at the checkpoint, proven on these tiers. On every way out its jobs end, and its worktrees stay."""
-    campaign = worktrees.campaign
     if (workers or 0) > MAX_WORKERS:
         raise InputError(f"ratchet takes up to {MAX_WORKERS} workers. Give fewer.")
 

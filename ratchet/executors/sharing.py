@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ratchet.campaign import Campaign
-from ratchet.config.schema import Tier
+from ratchet.config.schema import Config, Tier
 from ratchet.errors import named
 from ratchet.executors.worktree_executor import T, Trace, TrialExecutor
 from ratchet.measure.evaluator import Watch
@@ -49,7 +49,7 @@ class Sharing:
                 if waited and not wanted <= self._known:  # only now is the answer worth whole runs of its own
                     self._learn(executor, host, tiers, {})
                 if not wanted <= self._known:
-                    result = trial(proof := _TracingExecutor(self._campaign, executor))
+                    result = trial(proof := _TracingExecutor(self._campaign.config, executor))
                     if proof.was_quick:
                         self._learn(executor, host, tiers, proof.traces)
                     return result
@@ -108,8 +108,8 @@ def _trace(executor: TrialExecutor, request: RunRequest) -> Trace | None:
 class _TracingExecutor:
     """The proof's first run of each tier serves as the first pass. No run that a verdict rests on is traced."""
 
-    def __init__(self, campaign: Campaign, executor: TrialExecutor) -> None:
-        self._config, self._executor = campaign.config, executor
+    def __init__(self, config: Config, executor: TrialExecutor) -> None:
+        self._config, self._executor = config, executor
         self.trace = executor.trace
         self.traces: dict[str, Trace] = {}
         self._cut_short: list[bool] = []

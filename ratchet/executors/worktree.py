@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ratchet import locks
-from ratchet.campaign import Campaign
 from ratchet.checkout.output_kinds import OutputKinds
 from ratchet.checkout.untracked import CONFIGURED, stamp_of
 from ratchet.checkout.untracked import copy as copy_path
 from ratchet.checkout.workspace import MAX_NEW_FILE_BYTES, Workspace
 from ratchet.errors import ConfigError, GitError, named
 from ratchet.git.repository import Git
-from ratchet.ledger.replay import PinnedConfig, Revision
+from ratchet.ledger.replay import PinnedConfig, Revision, State
 from ratchet.measure import sandbox
 from ratchet.measure.fingerprints import expand, frozen_tops
 from ratchet.measure.process import end_leftovers
@@ -42,8 +41,8 @@ class WorktreeSpec(NamedTuple):
     caches: tuple[str, ...] = ()  # copied, since two builds at once in one folder would swap their binaries
 
 
-def worktree_spec(campaign: Campaign) -> WorktreeSpec:
-    root, pin, main = campaign.root, campaign.pin, campaign.workspace
+def worktree_spec(workspace: Workspace, state: State) -> WorktreeSpec:
+    root, pin, main = workspace.root, workspace.pin, workspace
     config, listing, role = pin.config, main.checkout.listing(), pin.surfaces.role
     declared = expand(root, config.surface.link)
     if absent := [path for path in declared if not (root / path).exists()]:
@@ -54,13 +53,11 @@ def worktree_spec(campaign: Campaign) -> WorktreeSpec:
     frozen += [path.rstrip("/") for path in listing.ignored if role(path, tracked=False) == "frozen"]
     ignored = [path.rstrip("/") for path in listing.ignored]
     tools = [path for path in ignored if path == "node_modules" or (root / path / "pyvenv.cfg").exists()]
-    submodules = [
-        path for path, entry in campaign.git.entries(campaign.state.checkpoint.tree).items() if entry.is_submodule
-    ]
+    submodules = [path for path, entry in workspace.git.entries(state.checkpoint.tree).items() if entry.is_submodule]
     unrelated = [path for path in listing.untracked + listing.ignored if path in main.unrelated]
     unrelated = [path for path in unrelated if not main.outputs.kinds.knows(path)]
     linked = [*declared, *tools, *submodules]
-    spec = WorktreeSpec(root, pin, campaign.state.fingerprints, tuple(frozen), tuple(linked), tuple(unrelated))
+    spec = WorktreeSpec(root, pin, state.fingerprints, tuple(frozen), tuple(linked), tuple(unrelated))
     caches = [
         path for path in main.ownership.scan.shared if pin.surfaces.is_shared(path + "/" * (root / path).is_dir())
     ]

@@ -16,11 +16,12 @@ from ratchet.errors import GitError, InputError, RatchetError
 from ratchet.git.repository import Git
 from ratchet.git.values import Move
 from ratchet.ledger.index import LAYOUT, Index
-from ratchet.ledger.replay import PinnedConfig, State, advance
+from ratchet.ledger.replay import PinnedConfig, State, advance, series_summary
 from ratchet.ledger.totals import Totals
 from ratchet.rows.details import Carried, Moved, typed
 from ratchet.rows.row import SCHEMA, Measurement, Row
 from ratchet.rules.surfaces import CONFIG_FOLDER
+from ratchet.rules.trial import SeriesSummary
 from ratchet.validation import InvalidError, validate
 
 Pinned = tuple[PinnedConfig | None, Sequence[Row]]  # rows, and the pin that comes into force with them
@@ -61,12 +62,12 @@ class Ledger:
     """Safe to share between threads. `state` and `pin` are as of the last `refresh` or `append`."""
 
     def __init__(self, git: Git, campaign: str, folder: Path) -> None:
-        self.git = git
+        self.git, self.name = git, campaign
         self.ref = f"refs/ratchet/{campaign}/rows"
         self.path = git.root / CONFIG_FOLDER / campaign / "results.jsonl"
         self.state: State | None = None
         self.pin: PinnedConfig | None = None
-        self._folder = folder
+        self.folder = folder
         self._tip = self._tree = ""
         self._index = Index(None)
         self._on_disk = False
@@ -142,6 +143,11 @@ class Ledger:
         with self._mutex:
             return self._index.runs(series, trees, [tier.name for tier in self.pin.config.tier] if self.pin else [])
 
+    def summary(self) -> SeriesSummary:
+        """Of the current series, which there must be."""
+        assert self.state and self.pin
+        return series_summary(self.state, self.pin.config, self.earlier)
+
     def lines(self) -> Iterator[bytes]:
         """Every row as it is stored, oldest first."""
         if self._tip:
@@ -198,9 +204,9 @@ class Ledger:
                 import tempfile
 
                 self._scratch = tempfile.TemporaryDirectory()  # for a reader in a worker's sandbox
-                self._folder, self.path = Path(self._scratch.name), Path(self._scratch.name, self.path.name)
-            self._folder.mkdir(parents=True, exist_ok=True)
-            self._index, self._on_disk = Index(self._folder / f"ledger-{__version__}.sqlite"), True
+                self.folder, self.path = Path(self._scratch.name), Path(self._scratch.name, self.path.name)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._index, self._on_disk = Index(self.folder / f"ledger-{__version__}.sqlite"), True
 
     def _stored_tip(self) -> str:
         return self.git.lookup(self.ref)

@@ -29,7 +29,7 @@ class BatchRun(NamedTuple):
 def run_batch(campaign: Campaign, candidate: Candidate, tier: Tier, executor: Executor) -> BatchRun:
     """On a worker: one run on `tier`, after the checks before it."""
     inline, checkpoint = campaign.config.inline, candidate.checkpoint.tree
-    memory, trial = open_trial(campaign, executor, inline, candidate.tree, checkpoint)
+    memory, trial = open_trial(campaign.ledger, executor, inline, candidate.tree, checkpoint)
     steps = [*(check for check in inline[: inline.index(tier)] if check.role == "check"), tier]
     requests = [RunRequest(candidate.tree, step, FIRST_SEED, borrow_from=checkpoint) for step in steps]
     for request in (*requests, RunRequest(checkpoint, tier, FIRST_SEED)):

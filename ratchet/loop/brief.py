@@ -2,14 +2,18 @@
 
 import itertools
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ratchet.campaign import Campaign
 from ratchet.commands.show import item_changes
+from ratchet.config.schema import Config
 from ratchet.git.comments import changes_only_comments
+from ratchet.git.repository import Git
 from ratchet.ledger import account_text
 from ratchet.ledger.account import account
+from ratchet.ledger.ledger import Ledger
+from ratchet.ledger.replay import State
 from ratchet.loop.limits import telling_turns
 from ratchet.loop.row_facts import feedback_of, last_position, moved_metrics, own_runs
 from ratchet.proposers import knobs
@@ -49,27 +53,33 @@ def brief(
     rows = telling_turns(campaign.ledger, WINDOW)[::-1]
     undone = {typed(row, Undo).get("undone") for row in campaign.ledger.newest(RECENT, "undo")}
     series = [row for row in rows if row.series == campaign.state.series]
-    near = _near_misses(campaign, series)
+    near = _near_misses(campaign.git, series)
     dead = [row for row in rows[RECENT:] if _is_ruled_out(row) and row.id not in near]
     taken_out = [row for row in campaign.ledger.newest(RECENT, "promote") if row.git_action == "rewound"]
-    plateau = list(_plateau(campaign, series))
+    plateau = list(_plateau(campaign.config, series))
     rest = f"(The rest is in {campaign.config_path}. Read it.)"
     sections = [
         Section("Notes from people: act on these first, in order", [f"- {note}" for note in notes], 2100),
-        Section("Where things stand", list(_standing(campaign)), 800, rest),
-        Section("Goal", list(_goal(campaign)), 1200, rest),
+        Section("Where things stand", list(_standing(campaign.config, campaign.ledger)), 800, rest),
+        Section("Goal", list(_goal(campaign.config)), 1200, rest),
         Section("Plateau", plateau, 300),
-        Section("Recent rows, newest first", [_recent(campaign, row, row.id in undone) for row in rows[:RECENT]], 1200),
+        Section(
+            "Recent rows, newest first",
+            [_recent(campaign.config, campaign.ledger, row, row.id in undone) for row in rows[:RECENT]],
+            1200,
+        ),
         Section("Being tried now: do something else", [f"- {head_line(text, 120)}" for text in in_flight], 600),
         Section("The last crash", list(_crash(series)), 950),
         Section("Output of hooks", [_quoted(text, 450) for text in hooks], 1000),
-        Section("The evaluator's feedback", list(_feedback(campaign, series)), 900),
-        Section("Lessons from earlier turns, newest first", _lessons(campaign), 700),
-        Section("Largest wins", _wins(campaign, taken_out), 600),
+        Section(
+            "The evaluator's feedback", list(_feedback(campaign.config, campaign.ledger, campaign.state, series)), 900
+        ),
+        Section("Lessons from earlier turns, newest first", _lessons(campaign.ledger), 700),
+        Section("Largest wins", _wins(campaign.ledger, taken_out), 600),
         Section("Near misses, worth combining", list(near.values()), 450),
         Section("Dead ends: do not repeat", _once(taken_out[::-1] + dead), 450),
         Section("Imported history", _once(campaign.ledger.newest(WINDOW // 2, "import")[::-1]), 350),
-        Section("Papers", _papers(campaign, bool(plateau)), 700),
+        Section("Papers", _papers(campaign.config, campaign.ledger, campaign.notify, bool(plateau)), 700),
         Section(
             "Knobs", [head_line(f"- {k.name} in {k.file}: {knobs.describe(k)}", 160) for k in campaign.config.knob], 0
         ),
@@ -100,8 +110,8 @@ def _size(text: str) -> int:
     return len(text.encode()) + 1
 
 
-def _standing(campaign: Campaign) -> Iterator[str]:
-    config, known = campaign.config, account(campaign.ledger, keeps=0, largest=0)
+def _standing(config: Config, ledger: Ledger) -> Iterator[str]:
+    known = account(ledger, keeps=0, largest=0)
     metric = config.metric
     target = "" if config.goal.target is None else f" The target is {number(config.goal.target)}."
     if known.metric != metric.name and target:
@@ -130,9 +140,9 @@ def _standing(campaign: Campaign) -> Iterator[str]:
         yield head_line(f"Guard on {guard.metric}: {', '.join(limits + ['unchanged'] * guard.unchanged)}", 160)
 
 
-def _goal(campaign: Campaign) -> Iterator[str]:
+def _goal(config: Config) -> Iterator[str]:
     """The start of the task, then the don'ts: a long task must not push them out."""
-    goal = campaign.config.goal
+    goal = config.goal
     task = _wrapped(goal.task)
     yield from task[:2]
     yield POSTURES[goal.posture]
@@ -147,40 +157,40 @@ def _wrapped(text: str) -> list[str]:
     return textwrap.wrap(trimmed(text[:MAX_BYTES]), 300, break_on_hyphens=False)
 
 
-def _plateau(campaign: Campaign, rows: Sequence[Row]) -> Iterator[str]:
+def _plateau(config: Config, rows: Sequence[Row]) -> Iterator[str]:
     losses = sum(row.decision == "discard" for row in itertools.takewhile(lambda row: row.decision != "keep", rows))
     if losses >= PLATEAU:
-        yield f"The last {losses} ideas all lost. Change direction: {PUSHES[campaign.config.goal.posture]}."
+        yield f"The last {losses} ideas all lost. Change direction: {PUSHES[config.goal.posture]}."
 
 
-def _recent(campaign: Campaign, row: Row, undone: bool) -> str:
+def _recent(config: Config, ledger: Ledger, row: Row, undone: bool) -> str:
     outcome = "kept, then undone by a person" if undone else f"{row.decision}, {row.reason}"
     if row.score is not None and row.reason != "guard_failed":
         why = f"{number(row.score)} on {row.tier}" + (f", gain {gain_text(row.gain)}" if row.gain else "")
     else:
         why = head_line(row.summary, 200)
     said = typed(row, Proposed)
-    lines = [why, *_beside_the_score(campaign, row)]
+    lines = [why, *_beside_the_score(config, ledger, row)]
     lines += [f"Built on the row {said['parent_row']}."] if "parent_row" in said else []
     lines += [f"Hypothesis: {said['hypothesis']}"] if said.get("hypothesis") else []
     more = "".join(f"\n  {head_line(line, 200)}" for line in lines if line)
     return f"- {row.id} {outcome}: {head_line(row.description, 160)}{more}"
 
 
-def _beside_the_score(campaign: Campaign, row: Row) -> Iterator[str]:
+def _beside_the_score(config: Config, ledger: Ledger, row: Row) -> Iterator[str]:
     if ours := own_runs(row):
-        theirs = campaign.ledger.earlier(row.series or "", row.checkpoint_tree or "")
+        theirs = ledger.earlier(row.series or "", row.checkpoint_tree or "")
         theirs = tuple(run for run in theirs if run.tier == ours[-1].tier)
-        yield from item_changes(campaign, row, theirs, 5)
+        yield from item_changes(config, row, theirs, 5)
         yield last_position(ours[-1], theirs)
         if moved := moved_metrics(ours, theirs, row.metric):
             yield f"Also moved: {moved}"
 
 
-def _feedback(campaign: Campaign, rows: Sequence[Row]) -> Iterator[str]:
+def _feedback(config: Config, ledger: Ledger, state: State, rows: Sequence[Row]) -> Iterator[str]:
     """On the newest edit, on the checkpoint, then on earlier edits. A text is shown once."""
-    state, inline = campaign.state, {tier.name for tier in campaign.config.inline}
-    runs = [run for run in campaign.ledger.earlier(state.series, state.checkpoint.tree) if run.tier in inline]
+    inline = {tier.name for tier in config.inline}
+    runs = [run for run in ledger.earlier(state.series, state.checkpoint.tree) if run.tier in inline]
     said = [(row.id, feedback_of(own_runs(row))) for row in rows[:RECENT]]
     said.insert(1, ("the checkpoint", feedback_of(runs)))
     seen = {""}
@@ -190,14 +200,14 @@ def _feedback(campaign: Campaign, rows: Sequence[Row]) -> Iterator[str]:
             yield f"On {about}:\n    {head(textwrap.indent(trimmed(text), '    '), 850)}"
 
 
-def _lessons(campaign: Campaign) -> list[str]:
-    rows = campaign.ledger.notable("lesson", LESSONS)
+def _lessons(ledger: Ledger) -> list[str]:
+    rows = ledger.notable("lesson", LESSONS)
     return [f"- {head_line(str(typed(row, Proposed)['lesson']), 300)}" for row in rows]
 
 
-def _wins(campaign: Campaign, taken_out: Sequence[Row]) -> list[str]:
+def _wins(ledger: Ledger, taken_out: Sequence[Row]) -> list[str]:
     """Kept and imported ones by turns, so that a cut leaves the largest of each."""
-    ledger, gone = campaign.ledger, {row.description for row in taken_out}
+    gone = {row.description for row in taken_out}
     kept = [
         f"- {head_line(row.description, 100)} (gain {row.gain.estimate:+.3g})"
         for last in ledger.newest(1, "keep")
@@ -232,7 +242,7 @@ def _quoted(text: str, most: int) -> str:
     return "    " + tail(textwrap.indent(trimmed(text), "    "), most)
 
 
-def _near_misses(campaign: Campaign, rows: Sequence[Row]) -> dict[str, str]:
+def _near_misses(git: Git, rows: Sequence[Row]) -> dict[str, str]:
     """Losers that looked better than the checkpoint, best first, each with the command that shows its change."""
     kept = {row.tree for row in rows if row.decision == "keep"}
     close = {
@@ -241,15 +251,15 @@ def _near_misses(campaign: Campaign, rows: Sequence[Row]) -> dict[str, str]:
         if row.reason in ("inconclusive", "no_gain") and row.gain and row.tree not in kept
     }
     best = sorted((pair for pair in close.values() if pair[0] > 0), key=lambda pair: -pair[0])[:8]
-    best = [pair for pair in best if not is_comment(campaign, pair[1])][:4]
+    best = [pair for pair in best if not is_comment(git, pair[1])][:4]
     return {
         row.id: f"- {head_line(row.description, 120)} (gain {gain:+.3g}; git show {(row.candidate or '')[:12]})"
         for gain, row in best
     }
 
 
-def is_comment(campaign: Campaign, row: Row) -> bool:
-    git, saved = campaign.git, row.candidate and row.checkpoint and campaign.git.lookup(f"{row.candidate}^{{tree}}")
+def is_comment(git: Git, row: Row) -> bool:
+    saved = row.candidate and row.checkpoint and git.lookup(f"{row.candidate}^{{tree}}")
     return bool(saved) and changes_only_comments(git, row.checkpoint or "", row.candidate or "")
 
 
@@ -265,10 +275,10 @@ def _once(rows: Sequence[Row]) -> list[str]:
     return [f"- {description} ({end})" for description, end in ends.items() if description]
 
 
-def _papers(campaign: Campaign, on_plateau: bool) -> list[str]:
-    papers = campaign.config.papers
+def _papers(config: Config, ledger: Ledger, notify: Callable[[str], None], on_plateau: bool) -> list[str]:
+    papers = config.papers
     if papers is None or not (on_plateau or papers.when == "always"):
         return []
     from ratchet.research.papers import for_brief
 
-    return [f"- {head_line(text, 450)}" for text in for_brief(campaign)]
+    return [f"- {head_line(text, 450)}" for text in for_brief(config, ledger, notify)]

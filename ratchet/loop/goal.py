@@ -2,34 +2,28 @@
 
 import math
 
-from ratchet.campaign import Campaign
-from ratchet.ledger.replay import series_summary
+from ratchet.config.schema import Config
+from ratchet.ledger.ledger import Ledger
+from ratchet.ledger.replay import State
 from ratchet.rules.machines import machine_of, made_on
-from ratchet.rules.trial import SeriesSummary
 
 STANDARD_ERRORS = 2.0  # a checkpoint was picked for its good runs, so its mean alone flatters it
 
 
-def standing_of(campaign: Campaign) -> SeriesSummary:
-    return series_summary(campaign.state, campaign.config, campaign.ledger.earlier)
-
-
-def in_sight(campaign: Campaign) -> bool:
+def in_sight(config: Config, ledger: Ledger) -> bool:
     """Whether the tiers that `run` waits for put the checkpoint at the target."""
-    config = campaign.config
-    if config.goal.target is None or (score := standing_of(campaign).score) is None:
+    if config.goal.target is None or (score := ledger.summary().score) is None:
         return False
     return score <= config.goal.target if config.metric.direction == "minimize" else score >= config.goal.target
 
 
-def measured_at_target(campaign: Campaign) -> float | None:
+def measured_at_target(config: Config, ledger: Ledger, state: State) -> float | None:
     """The checkpoint's score, if it has passed every tier and is at the target by more than its noise."""
-    config, state = campaign.config, campaign.state
     tiers = [tier for tier in config.tier if tier.role == "score" and config.metric_of(tier) == config.metric.name]
     if config.goal.target is None or not tiers or state.validated != state.checkpoint:
         return None
     tier = tiers[-1]
-    runs = campaign.ledger.earlier(state.series, state.checkpoint.tree)
+    runs = ledger.earlier(state.series, state.checkpoint.tree)
     runs = tuple(run for run in runs if run.tier == tier.name and run.score is not None)
     if not runs:
         return None
@@ -38,7 +32,7 @@ def measured_at_target(campaign: Campaign) -> float | None:
     scores = [run.score for run in runs if run.score is not None]
     mean = scores[0] if len(set(scores)) == 1 else math.fsum(scores) / len(scores)
     spread = math.dist(scores, [mean] * len(scores)) / math.sqrt(max(len(scores) - 1, 1))
-    rows = campaign.ledger.newest(10, "baseline", "keep", "discard", "promote")
+    rows = ledger.newest(10, "baseline", "keep", "discard", "promote")
     noises = [
         row.noise for row in rows if (row.tier, row.series) == (tier.name, state.series) and row.noise is not None
     ]

@@ -45,11 +45,15 @@ class WorktreeWorkers:
     def open(self) -> Iterator[None]:
         """The worktrees outlast this, since they may hold edits. `recover_pending_turns` removes them."""
         session, campaign, loop = self._session, self._campaign, self._session.loop
-        self._ignored, layout = guard.ignored_in(campaign), worktree_spec(campaign)
-        scripts = guard.scripts(campaign, loop.agent or loop.parameters, self._ignored)
-        worktrees = loop_worktrees(campaign, layout._replace(unrelated=(*layout.unrelated, *scripts)))
+        self._ignored, layout = guard.ignored_in(campaign.workspace), worktree_spec(campaign.workspace, campaign.state)
+        scripts = guard.scripts(campaign.root, loop.agent or loop.parameters, self._ignored)
+        worktrees = loop_worktrees(
+            campaign.workspace, campaign.state, layout._replace(unrelated=(*layout.unrelated, *scripts))
+        )
         try:
-            with open_pool(worktrees, campaign.config.inline, self._wanted, self._cluster, self._most) as pool:
+            with open_pool(
+                campaign, worktrees, campaign.config.inline, self._wanted, self._cluster, self._most
+            ) as pool:
                 self._pool, self.size = pool, pool.size
                 self._launchers = pool.for_each(
                     lambda worktree: Launcher(worktree, lambda: "the loop is stopping" if pool.closing else None)
@@ -88,7 +92,7 @@ class WorktreeWorkers:
         edit = future.result() if isinstance(step, Propose) else None
         # Looking is much of the writer's work, and an edit that will be measured comes by here again.
         returns = edit and not (edit.turn.unscored or refusal(edit.candidate))
-        if not returns and guard.main_is_edited(self._campaign):
+        if not returns and guard.main_is_edited(self._campaign.workspace, self._campaign.state):
             self._pool.wait_for_all()  # whoever it is may still be at it
             put_back(self._campaign, guard.ASTRAY)
         return None if isinstance(step, Measure) and step.unwanted.is_set() else (step, future.result())
@@ -111,7 +115,7 @@ class WorktreeWorkers:
         session = self._session
         if self._guarding:
             backups.report(self._campaign, session.backups.repair())
-            session.refs.repair(loop_worktrees(self._campaign).home)
+            session.refs.repair(loop_worktrees(self._campaign.workspace, self._campaign.state).home)
             if not self._calls:
                 session.backups.end_call()
                 self._guarding = False
@@ -166,11 +170,11 @@ class WorktreeWorkers:
 
 
 def save_after_kill(campaign: Campaign, turn: PendingTurn, worker: int) -> Candidate:
-    worktree = loop_worktrees(campaign)[worker]
+    worktree = loop_worktrees(campaign.workspace, campaign.state)[worker]
     if not turn.commit and (worktree.root / ".git").is_file():
         worktree.reopen()
         return _save(campaign, turn, worktree)
-    return saved_candidate(campaign, turn.description, turn.parent, turn.commit or turn.parent.commit)
+    return saved_candidate(campaign.git, campaign.pin, turn.description, turn.parent, turn.commit or turn.parent.commit)
 
 
 def _save(campaign: Campaign, turn: PendingTurn, worktree: Worktree) -> Candidate:
@@ -187,7 +191,7 @@ def _save(campaign: Campaign, turn: PendingTurn, worktree: Worktree) -> Candidat
             found = take()
         unsaved, why = found.unsaved, "git ignores it, or it is too large or a repository of its own"
     except (GitError, InputError) as error:
-        found = saved_candidate(campaign, turn.description, turn.parent, turn.parent.commit)
+        found = saved_candidate(campaign.git, campaign.pin, turn.description, turn.parent, turn.parent.commit)
         unsaved, why = ("",), str(error).rstrip(".")
     for path in unsaved:
         aside = campaign.folder / "aside" / turn.id / path

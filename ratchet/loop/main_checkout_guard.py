@@ -4,23 +4,25 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
-from ratchet.campaign import Campaign
+from ratchet.checkout.workspace import Workspace
 from ratchet.config.base import Command
 from ratchet.errors import named
 from ratchet.executors.worktree import Worktree
+from ratchet.ledger.replay import State
 
 STAY = "\nYour working directory is a git worktree. Edit there: changes to another checkout are not scored.\n"
 ASTRAY = "Edited in the main checkout, and not scored: a proposer must edit its working directory"
 MISSING = re.compile(r"no such|not found|no module named|can(no|')t (find|open)|does not exist", re.IGNORECASE)
 
 
-def ignored_in(campaign: Campaign) -> list[str]:
-    role = campaign.pin.surfaces.role
-    return [path for path in campaign.workspace.checkout.listing().ignored if role(path, tracked=False) == "outside"]
+def ignored_in(workspace: Workspace) -> list[str]:
+    role = workspace.pin.surfaces.role
+    return [path for path in workspace.checkout.listing().ignored if role(path, tracked=False) == "outside"]
 
 
-def scripts(campaign: Campaign, command: Command | None, ignored: Sequence[str]) -> list[str]:
+def scripts(root: Path, command: Command | None, ignored: Sequence[str]) -> list[str]:
     """The ignored files that a command names. Copy them: through a link, a script finds the main checkout."""
     try:
         words = shlex.split(command) if isinstance(command, str) else command or ()
@@ -28,7 +30,7 @@ def scripts(campaign: Campaign, command: Command | None, ignored: Sequence[str])
         return []
     folders = tuple(entry for entry in ignored if entry.endswith("/"))
     paths = (path for path in map(os.path.normpath, words) if path in ignored or path.startswith(folders))
-    return [path for path in paths if os.path.isfile(campaign.root / path)]
+    return [path for path in paths if os.path.isfile(root / path)]
 
 
 def hint(error: str, worktree: Worktree, ignored: Sequence[str]) -> str:
@@ -46,10 +48,10 @@ def hint(error: str, worktree: Worktree, ignored: Sequence[str]) -> str:
     )
 
 
-def main_is_edited(campaign: Campaign) -> bool:
+def main_is_edited(workspace: Workspace, state: State) -> bool:
     """Such an edit is not measured, and stands in the way of the keeps. A commit there stops the loop instead."""
-    workspace, state, role = campaign.workspace, campaign.state, campaign.pin.surfaces.role
+    role = workspace.pin.surfaces.role
     listing = workspace.checkout.listing()
     paths = [path for path in listing.modified if role(path) != "scratch"]
     paths += [path for path in listing.untracked if role(path) == "editable" and not workspace.is_unrelated(path)]
-    return bool(paths) and campaign.git.head() == (state.branch, state.checkpoint.commit)
+    return bool(paths) and workspace.git.head() == (state.branch, state.checkpoint.commit)

@@ -1,12 +1,11 @@
 """A turn, from the call of its proposer to its row. It is on disk meanwhile, so that a kill loses none."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ratchet.campaign import Campaign
 from ratchet.decision.candidate import Candidate
 from ratchet.errors import ConfigError
 from ratchet.ledger.replay import Revision
@@ -115,7 +114,7 @@ def is_about(row: Row, turn: PendingTurn) -> bool:
 
 
 def error_row(
-    campaign: Campaign, unscored: Unscored, description: str, found: Candidate | None, details: dict[str, Any]
+    new_row: Callable[..., Row], unscored: Unscored, description: str, found: Candidate | None, details: dict[str, Any]
 ) -> Row:
     """The row of a turn that reached no verdict. `found` is its edit, already saved."""
     fields: dict[str, Any] = {}
@@ -124,4 +123,4 @@ def error_row(
         fields = {"candidate": found.commit, "tree": found.tree, "changed_paths": found.paths}
         fields |= {"checkpoint": found.checkpoint.commit, "checkpoint_tree": found.checkpoint.tree}
         why = f"{why.rstrip('. ')}. Its edit is saved as {found.commit[:12]}, not scored."
-    return campaign.row("error", reason=reason, description=description, summary=why, details=details, **fields)
+    return new_row("error", reason=reason, description=description, summary=why, details=details, **fields)

@@ -1,10 +1,11 @@
 """After a kill, a signal or an error: give each turn that was cut short its one row, and clear away what it left."""
 
 import shutil
+from pathlib import Path
 from typing import Any
 
 from ratchet import codec
-from ratchet.campaign import Campaign
+from ratchet.ledger.replay import State
 from ratchet.loop import backups, pending, saved_state
 from ratchet.loop.in_place import save_unscored
 from ratchet.loop.pending import PendingTurn, Unscored, error_row, is_about
@@ -17,7 +18,7 @@ from ratchet.rows.details import Reset, typed
 def recover_pending_turns(session: Session, reason: str, why: str) -> None:
     """No worker may be busy."""
     campaign, folder = session.campaign, session.campaign.folder / pending.FOLDER
-    _upgrade(campaign)
+    _upgrade(campaign.folder, campaign.state)
     backups.recover(campaign)
     session.catch_up()
     turns = filter(None, (last_line(file, PendingTurn) for file in folder.glob("*.jsonl")))
@@ -32,7 +33,7 @@ def recover_pending_turns(session: Session, reason: str, why: str) -> None:
     if (campaign.folder / "workers").exists():
         from ratchet.executors.pool import loop_worktrees
 
-        loop_worktrees(campaign).remove()
+        loop_worktrees(campaign.workspace, campaign.state).remove()
 
 
 def _recover(session: Session, turn: PendingTurn, unscored: Unscored) -> bool:
@@ -56,7 +57,7 @@ def _recover(session: Session, turn: PendingTurn, unscored: Unscored) -> bool:
         elif in_checkout:
             found = save_unscored(campaign, turn)
         unscored = unscored._replace(why=f"{unscored.why} {turn.problem}".strip())
-        row = error_row(campaign, unscored, turn.proposal.description, found, session.details(turn))
+        row = error_row(campaign.row, unscored, turn.proposal.description, found, session.details(turn))
         campaign.ledger.append([row])
         why = f"Put back after the row {row.id}"
     elif not turn.proposal.error:
@@ -66,19 +67,19 @@ def _recover(session: Session, turn: PendingTurn, unscored: Unscored) -> bool:
     return not decided
 
 
-def _upgrade(campaign: Campaign) -> None:
+def _upgrade(folder: Path, state: State) -> None:
     """Version 0.1.0 stored a pending turn in the loop's state, or beside its worker's folder."""
 
     def adopt(record: dict[str, Any], **fields: Any) -> None:
-        codec.from_plain({**record, **record["turn"], **fields}, PendingTurn).write(campaign.folder)
+        codec.from_plain({**record, **record["turn"], **fields}, PendingTurn).write(folder)
 
-    file = campaign.folder / saved_state.FILE
-    if (state := last_line(file, dict)) and state.get("turn"):
-        adopt(state, rows=state["turn_began"], parent=codec.to_plain(campaign.state.checkpoint))
-        if (campaign.folder / backups.NAME).exists():
-            (campaign.folder / backups.NAME / backups.IN_CALL).touch()
-        saved_state.append_line(file, state | {"turn": None})
-    for file in campaign.folder.glob("workers/*.json"):
+    file = folder / saved_state.FILE
+    if (saved := last_line(file, dict)) and saved.get("turn"):
+        adopt(saved, rows=saved["turn_began"], parent=codec.to_plain(state.checkpoint))
+        if (folder / backups.NAME).exists():
+            (folder / backups.NAME / backups.IN_CALL).touch()
+        saved_state.append_line(file, saved | {"turn": None})
+    for file in folder.glob("workers/*.json"):
         if record := last_line(file, dict):
             adopt(record, parent=record["checkpoint"], problem=record["aside"])
         file.unlink()

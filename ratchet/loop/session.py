@@ -101,7 +101,9 @@ class Session:
     def between_turns(self) -> Stop | None:
         """With nothing under way: promote if it is due, wait if told to, and say whether to stop."""
         self._follow_up()
-        if self.saved.unpromoted >= self.loop.promote_every or (self.config.deferred and goal.in_sight(self.campaign)):
+        if self.saved.unpromoted >= self.loop.promote_every or (
+            self.config.deferred and goal.in_sight(self.campaign.config, self.campaign.ledger)
+        ):
             try:
                 self.promote()
             except CheckpointError as error:  # the queue waits for the next time, and a failure at the end is reported
@@ -194,7 +196,9 @@ class Session:
         return next((row for row in rows if turn in turns_in(row)), None)
 
     def stop(self) -> Stop | None:
-        if (score := goal.measured_at_target(self.campaign)) is not None:
+        if (
+            score := goal.measured_at_target(self.campaign.config, self.campaign.ledger, self.campaign.state)
+        ) is not None:
             return Stop("goal_met", f"The target is met: {self.config.metric.name} was measured at {score:.7g}.")
         if self.steering.is_set("stop"):
             return Stop("steered", "Stopped by `ratchet steer --stop`.")
@@ -218,7 +222,7 @@ class Session:
         if state.validated == state.checkpoint:
             return True
         waited = self.saved.unpromoted >= self.loop.promote_every * workers  # it idles every worker
-        return not (waited or goal.in_sight(self.campaign))
+        return not (waited or goal.in_sight(self.campaign.config, self.campaign.ledger))
 
     def owed(self) -> Tally:
         """The tally, with the bills of the turns that have no row yet."""
@@ -330,7 +334,7 @@ class Session:
             campaign = self.campaign
             known: dict[str, Any] = {"event": event, "campaign": campaign.name}
             known |= {"checkpoint": campaign.state.checkpoint.commit}
-            known |= {"score": goal.standing_of(campaign).score, "cost_usd": self.tally.cost_usd, **facts}
+            known |= {"score": campaign.ledger.summary().score, "cost_usd": self.tally.cost_usd, **facts}
             if text := run_hook(campaign, self.launcher, command, known, self.loop.hook_timeout):
                 self.saved.hooks = [*self.saved.hooks[-1:], text]
 

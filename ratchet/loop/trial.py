@@ -138,7 +138,7 @@ class _Tracker:
     def measure(self, request: RunRequest, watch: Watch | None = None) -> Measurement:
         if self._runs and self._is_stale():
             config = self._campaign.config
-            memory, trial = open_trial(self._campaign, self, config.inline, *self._trees)
+            memory, trial = open_trial(self._campaign.ledger, self, config.inline, *self._trees)
             if leads_clearly(config, memory, replace(trial, runs=tuple(self._runs))):
                 raise _OvertakenError
         self._asked.append(request)

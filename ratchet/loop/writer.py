@@ -61,7 +61,7 @@ class Writer:
         )
         if isinstance(row, RatchetError):
             unscored = Unscored("undecided", Scrubber(self.campaign.root).text(str(row)))
-            row = error_row(self.campaign, unscored, trial.made.description, trial.made, details)
+            row = error_row(self.campaign.row, unscored, trial.made.description, trial.made, details)
             self.campaign.ledger.append([row])
         self._close(row, trial.turns)
         return row
@@ -72,7 +72,9 @@ class Writer:
         assert turn and turn.unscored
         said, details, (reason, why) = turn.proposal, self.session.details(turn), turn.unscored
         if reason != "proposer_done":
-            self.record_rows([(error_row(campaign, turn.unscored, said.description, edit.candidate, details), turn)])
+            self.record_rows(
+                [(error_row(campaign.row, turn.unscored, said.description, edit.candidate, details), turn)]
+            )
             return None
         if said.cost_usd or said.tokens or edit.candidate.changes:  # its last call is paid for like any other
             saved = edit.candidate.commit if edit.candidate.changes else None

@@ -13,6 +13,8 @@ from ratchet.commands.reset import reset
 from ratchet.commands.restore import restore
 from ratchet.commands.show import diff_of
 from ratchet.errors import BusyError, InputError, MissingExtraError, RatchetError
+from ratchet.git.repository import Git
+from ratchet.ledger.ledger import Ledger
 from ratchet.loop.brief import brief
 from ratchet.loop.steering import Steering
 from ratchet.mcp.background_run import BackgroundRun
@@ -30,8 +32,8 @@ INSTRUCTIONS = (
 class Tools:
     """Each public method is a tool, and its docstring is what the agent reads."""
 
-    def __init__(self, campaign: Campaign) -> None:
-        self._git, self._name = campaign.git, campaign.name
+    def __init__(self, git: Git, name: str) -> None:
+        self._git, self._name = git, name
         self._run: BackgroundRun | None = None
         self._starting = threading.Lock()
 
@@ -78,7 +80,7 @@ class Tools:
     def show(self, id: str) -> dict[str, Any]:
         """One row in full, with the evaluator's output and the diff."""
         campaign = self._open()
-        row = _find(campaign, id)
+        row = _find(campaign.ledger, id)
         runs = tuple(replace(run, items=None, curve=()) for run in row.measurements)
         shown = replace(row, measurements=runs)
         return {"row": codec.to_plain(shown), "diff": head(diff_of(campaign.git, row), MAX_DIFF_BYTES)}
@@ -86,7 +88,7 @@ class Tools:
     def restore(self, id: str) -> dict[str, Any]:
         """Bring a row's change back into the checkout, to build on it or to judge it again."""
         campaign = self._open()
-        return {"changed_paths": [encodable(path) for path in restore(campaign, _find(campaign, id).id)]}
+        return {"changed_paths": [encodable(path) for path in restore(campaign, _find(campaign.ledger, id).id)]}
 
     def reset(self) -> dict[str, Any]:
         """Save every change, then put the whole checkout back at the checkpoint. Use it after a surface violation."""
@@ -98,8 +100,8 @@ class Tools:
         return Campaign(self._git, self._name)
 
 
-def _find(campaign: Campaign, prefix: str) -> Row:
-    row = campaign.ledger.find(prefix)
+def _find(ledger: Ledger, prefix: str) -> Row:
+    row = ledger.find(prefix)
     if row.decision not in SHOWN:
         raise InputError(f"The row {row.id} is not shown to agents. Call log for the rows that are.")
     return row
@@ -111,7 +113,7 @@ def _outline(row: Row) -> dict[str, Any]:
     return dict(codec.to_plain({**known, "description": head(row.description, 500)}))
 
 
-def serve(campaign: Campaign) -> None:
+def serve(git: Git, name: str) -> None:
     try:
         from mcp.server import MCPServer
         from mcp.server.mcpserver.exceptions import ToolError
@@ -128,11 +130,11 @@ def serve(campaign: Campaign) -> None:
 
         return call
 
-    tools = Tools(campaign)
+    tools = Tools(git, name)
     server = MCPServer("ratchet", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
-    for name in vars(Tools):
-        if not name.startswith("_"):
-            server.add_tool(explained(getattr(tools, name)))
+    for method in vars(Tools):
+        if not method.startswith("_"):
+            server.add_tool(explained(getattr(tools, method)))
     try:
         # In this thread, a signal would have to wait for the SDK's read of standard input.
         ThreadPoolExecutor(1).submit(server.run, "stdio").result()

@@ -30,7 +30,7 @@ class ReportData:
     def __init__(self, campaign: Campaign, about: str | None = None) -> None:
         self.name, self.git, self._config_path = campaign.name, campaign.git, campaign.root / campaign.config_path
         self.folder = campaign.folder
-        for ledger in ledgers(campaign):
+        for ledger in ledgers(campaign.ledger):
             if about is None or any(row.id.startswith(about) for row in ledger.rows()):
                 self.ledger = ledger
                 return

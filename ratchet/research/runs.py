@@ -47,13 +47,15 @@ def measure_all(campaign: Campaign, requests: Sequence[RunRequest], workers: int
 def _measured(campaign: Campaign, requests: Sequence[RunRequest], workers: int) -> Generator[Measurement, None, None]:
     """Each run as it ends."""
     key, folder = digest("reproduce", str(campaign.folder)), campaign.folder / "reproductions"
-    worktrees = Worktrees(campaign, worktree_spec(campaign), key, folder, campaign.workspace.records)
+    worktrees = Worktrees(
+        campaign.git, worktree_spec(campaign.workspace, campaign.state), key, folder, campaign.workspace.records
+    )
     try:
         if workers <= 1:
             with in_place_executor(campaign) as in_place:
                 yield from map(in_place.measure, requests)
             return
-        with open_pool(worktrees, [requests[0].tier], workers) as pool:
+        with open_pool(campaign, worktrees, [requests[0].tier], workers) as pool:
 
             def measure(request: RunRequest, worktree: Worktree, check: Check) -> Measurement:
                 return pool.backend.with_executor(

@@ -197,7 +197,7 @@ class Verifier:
 
     def _records(self, name: str) -> Records:
         campaign, records = Campaign(self.git, name), Records({}, set(), {})
-        for ledger in ledgers(campaign):
+        for ledger in ledgers(campaign.ledger):
             for row in ledger.rows():
                 records.rows.setdefault(row.id, row)
                 if row.decision == "baseline" and ledger is campaign.ledger:

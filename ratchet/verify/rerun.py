@@ -192,7 +192,7 @@ def _clean_checkout(git: Git, name: str, config: Config, start: Revision) -> Ite
         campaign.ledger.rehearse(campaign.row("baseline", pin=pin, fingerprints={}, **fields), pin)
         campaign.workspace.checkout.set_index_tree(git.tree("HEAD"))
         place, records = folder / "places" / "rerun", folder / "rerun" / "processes"
-        checkout = _Checkout(git, place, folder / "rerun", worktree_spec(campaign), records)
+        checkout = _Checkout(git, place, folder / "rerun", worktree_spec(campaign.workspace, campaign.state), records)
         try:
             checkout.begin(start)
             yield checkout

@@ -82,7 +82,7 @@ def trials(bare, address):
             campaign = start(bare, *args, **config).campaign()
             stack.enter_context(campaign.writing())
             require_clean(campaign)
-            git, layout, numbers = campaign.git, worktree_spec(campaign), itertools.count()
+            git, layout, numbers = campaign.git, worktree_spec(campaign.workspace, campaign.state), itertools.count()
             backend = (
                 stack.enter_context(contextlib.closing(DaskBackend(campaign, layout, address)))
                 if address
@@ -90,7 +90,7 @@ def trials(bare, address):
             )
 
             def worktree():
-                made = loop_worktrees(campaign, layout)[next(numbers)]
+                made = loop_worktrees(campaign.workspace, campaign.state, layout)[next(numbers)]
                 made.begin(campaign.state.checkpoint)
                 stack.callback(made.remove)
                 return made
@@ -216,7 +216,7 @@ def test_a_target_is_judged_on_one_kind_of_machine(bare):
         fields = {"tree": "0" * 40, "checkpoint_tree": faraway.tree, "measurements": (faraway,)}
         campaign.ledger.append([campaign.row("discard", reason="no_gain", **fields)])
     assert 40 in [run.score for run in campaign.ledger.earlier(campaign.state.series, faraway.tree)]
-    assert measured_at_target(campaign) == 40
+    assert measured_at_target(campaign.config, campaign.ledger, campaign.state) == 40
 
 
 def test_each_worker_checks_its_own_copy_of_the_data(bare, cluster):

@@ -74,6 +74,10 @@ def service(tmp_path, monkeypatch):
         server.shutdown()
 
 
+def brief_lines(campaign):
+    return for_brief(campaign.config, campaign.ledger, campaign.notify)
+
+
 def test_words_and_filters_become_arxivs_syntax():
     asked = Papers('byte "language model"', ("cs.LG", "stat.ML"), "2024-03-01")
     assert search.expression(asked, "2024-12-31") == (
@@ -153,7 +157,7 @@ def test_only_repositories_that_exist_and_have_the_stars_pass(service):
 
 
 def test_nothing_is_asked_unless_it_is_configured(project, service):
-    assert for_brief(project.campaign()) == [] and not service.asked
+    assert brief_lines(project.campaign()) == [] and not service.asked
 
 
 def test_tried_papers_are_marked_and_come_last_in_the_brief(bare, service):
@@ -161,7 +165,7 @@ def test_tried_papers_are_marked_and_come_last_in_the_brief(bare, service):
     bare.start(more='[papers]\nquery = "a"')
     bare.judge(60, description="as in arXiv:2501.00000v1, not 12501.00002 or 2501.000031")
     bare.judge(61, description="MADE-UP METHOD 1")
-    lines = for_brief(bare.campaign())
+    lines = brief_lines(bare.campaign())
     assert [line.split()[0] for line in lines] == ["[new]"] * 3 + ["[tried]"] * 2
     assert [paper["tried"] for paper in bare.json("papers", "--limit", "20")] == [True, True, False, False, False]
     assert len(service.asked) == 1
@@ -170,9 +174,9 @@ def test_tried_papers_are_marked_and_come_last_in_the_brief(bare, service):
 def test_a_failed_search_neither_stops_the_brief_nor_slows_the_next(bare, service):
     service.replies = itertools.repeat((503, ""))
     campaign = bare.start(more='[papers]\nquery = "a"').campaign()
-    assert for_brief(campaign) == []
+    assert brief_lines(campaign) == []
     service.asked.clear()
-    assert for_brief(campaign) == [] and not service.asked
+    assert brief_lines(campaign) == [] and not service.asked
 
 
 def test_the_command_works_outside_a_repository(bare, service):

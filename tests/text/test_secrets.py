@@ -119,7 +119,7 @@ def test_replaced_rows_cost_no_colleague_a_row_and_can_be_fetched(project, monke
     project.judge(40, description="connect with madeupwords")
     project.git("init", "-q", "--bare", remote)
     share.push(project.campaign(), remote)
-    share.fetch((reader := clone(project, "reader")).campaign(), remote)
+    share.fetch((reader := clone(project, "reader")).campaign().ledger, remote)
     twin = copy.copy(project)
     twin.root = shutil.copytree(project.root, project.home / "twin")
     theirs = twin.judge(60, description="only in the copy")
@@ -130,7 +130,7 @@ def test_replaced_rows_cost_no_colleague_a_row_and_can_be_fetched(project, monke
         share.push(project.campaign(), remote)
     resume(project.campaign(), remote)
     ref, count = share.push(project.campaign(), remote)
-    assert share.fetch(reader.campaign(), remote) == {ref: count}
+    assert share.fetch(reader.campaign().ledger, remote) == {ref: count}
     sent = reader.git("log", ref)
     assert theirs.id in sent and "madeup" not in sent
 

@@ -8,12 +8,11 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
-from ratchet.campaign import Campaign
-from ratchet.config.schema import Tier
+from ratchet.config.schema import Config, Tier
 from ratchet.decision.candidate import saved_candidate
 from ratchet.errors import InputError
-from ratchet.ledger.replay import Revision
-from ratchet.loop.goal import standing_of
+from ratchet.ledger.ledger import Ledger
+from ratchet.ledger.replay import Revision, State
 from ratchet.loop.limits import Stop
 from ratchet.loop.strategies.base import Edit, Measure, Step
 from ratchet.loop.strategies.children import Children
@@ -86,7 +85,7 @@ class Generations:
         campaign, loop, state = self.campaign, self.session.loop, self.campaign.state
         random = Random(f"{state.baseline.tree} {self.count}")
         # Far from the small seeds of verdicts, so that the luck that ranked a child first cannot also keep it.
-        seeds = random.sample(range(1 << 20, 1 << 31), SEEDS)[: 1 if standing_of(campaign).deterministic else SEEDS]
+        seeds = random.sample(range(1 << 20, 1 << 31), SEEDS)[: 1 if campaign.ledger.summary().deterministic else SEEDS]
         if loop.agent or loop.parameters or loop.model:
             proposers: Sequence[Proposer] = [self.session.proposer] * self.population
         else:
@@ -96,7 +95,9 @@ class Generations:
         if not proposers:
             return Stop("proposer_done", "Every child of the champion that could be drawn has been tried.")
         seeded = [(proposer, random.getrandbits(32)) for proposer in proposers]
-        self.children = Children(self.session, self.count, _ranking_tier(campaign), seeds, seeded)
+        self.children = Children(
+            self.session, self.count, _ranking_tier(campaign.config, campaign.state), seeds, seeded
+        )
         return self.children.ask()
 
     def _judge_next(self, ranked: list[Row]) -> Measure | None:
@@ -106,7 +107,9 @@ class Generations:
             child = ranked[n]
             if not (verdict := verdicts.get(typed(child, Child)["child"])):
                 parent = Revision(child.checkpoint or "", child.checkpoint_tree or "")
-                edit = Edit(saved_candidate(campaign, child.description, parent, child.candidate or ""))
+                edit = Edit(
+                    saved_candidate(campaign.git, campaign.pin, child.description, parent, child.candidate or "")
+                )
                 trial = QueuedTrial(campaign, [edit])
                 trial.rebase_onto(campaign.state.checkpoint)  # a person may have moved it since a kill
                 self.judging = trial, child
@@ -119,16 +122,16 @@ class Generations:
         verdicts = self._rows("keep", "discard")
         self.record, self.done = _remembered(self.record, ranked, verdicts), self.done + 1
         details = Generation(generation=self.count, of_this_loop=self.done, operators=self.record)
-        summary = _summary(self.campaign, self.count, ranked, verdicts[-1] if verdicts else None)
+        summary = _summary(self.campaign.ledger, self.count, ranked, verdicts[-1] if verdicts else None)
         row = self.campaign.row("generation", summary=summary, details={**self.session.details(), **details})
         self.writer.record_rows([(row, None)])
         self.count += 1
 
 
-def _ranking_tier(campaign: Campaign) -> Tier:
+def _ranking_tier(config: Config, state: State) -> Tier:
     """The cheapest that has not been caught misleading."""
-    tiers = [tier for tier in campaign.config.inline if tier.role == "score"] or [campaign.config.final]
-    return next((tier for tier in tiers if surrogate.trusted(campaign.state.memory.of(tier).record)), tiers[-1])
+    tiers = [tier for tier in config.inline if tier.role == "score"] or [config.final]
+    return next((tier for tier in tiers if surrogate.trusted(state.memory.of(tier).record)), tiers[-1])
 
 
 def _remembered(record: Record, children: list[Row], verdicts: list[Row]) -> dict[str, dict[str, int]]:
@@ -143,9 +146,9 @@ def _remembered(record: Record, children: list[Row], verdicts: list[Row]) -> dic
     return {name: dict(seen) for name, seen in counts.items()}
 
 
-def _summary(campaign: Campaign, count: int, children: list[Row], verdict: Row | None) -> str:
+def _summary(ledger: Ledger, count: int, children: list[Row], verdict: Row | None) -> str:
     ahead = sum(child.reason == "ahead" for child in children)
     kept = verdict and verdict.decision == "keep"
     end = f"The champion is now the keep {verdict.id}" if verdict and kept else "The parent stays the champion"
-    score = number(standing_of(campaign).score)
+    score = number(ledger.summary().score)
     return f"Generation {count}: {ahead} of {len(children)} children were ahead of the parent. {end}, at {score}."

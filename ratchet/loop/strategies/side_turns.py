@@ -91,7 +91,7 @@ class SideTurns:
         """The lines that it changed; 0 for comments, and for a candidate that is in another clone."""
         if row.id not in self._sizes:
             git, patch = self._campaign.git, ""
-            if row.candidate and git.lookup(row.candidate) and not is_comment(self._campaign, row):
+            if row.candidate and git.lookup(row.candidate) and not is_comment(git, row):
                 patch = git.patch(row.checkpoint or "", row.candidate)
             self._sizes[row.id] = patch.count("\n+") + patch.count("\n-")
         return self._sizes[row.id]

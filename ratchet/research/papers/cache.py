@@ -5,15 +5,16 @@ import os
 import re
 import textwrap
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import orjson
 
 from ratchet import locks
-from ratchet.campaign import Campaign
 from ratchet.config.loop import Papers
+from ratchet.config.schema import Config
 from ratchet.errors import MissingExtraError
+from ratchet.ledger.ledger import Ledger
 from ratchet.measure.resources import cache_folder
 from ratchet.research.papers.model import Paper, SearchError
 from ratchet.value_type import value_type
@@ -66,9 +67,9 @@ def find(query: Papers, *, until: str | None = None, limit: int = 10, fresh: flo
         return found
 
 
-def marked(papers: Sequence[Paper], campaign: Campaign) -> list[Paper]:
+def marked(papers: Sequence[Paper], ledger: Ledger) -> list[Paper]:
     """A paper is tried once a row's description holds its id or its title."""
-    written = "\n".join(row.description for row in campaign.ledger.rows()).casefold() if papers else ""
+    written = "\n".join(row.description for row in ledger.rows()).casefold() if papers else ""
 
     def tried(paper: Paper) -> bool:
         named = re.search(rf"(?<![\d.]){re.escape(paper.id.casefold())}(?!\d)", written)
@@ -83,16 +84,16 @@ def headline(paper: Paper) -> str:
     return f"[{'tried' if paper.tried else 'new'}] arXiv:{paper.id} ({paper.published}) {paper.title[:200]}{code}"
 
 
-def for_brief(campaign: Campaign) -> list[str]:
+def for_brief(config: Config, ledger: Ledger, notify: Callable[[str], None]) -> list[str]:
     """A line a paper for the config's [papers], new ones first. It never raises: a search must not stop a loop."""
     try:
-        if (query := campaign.config.papers) is None:
+        if (query := config.papers) is None:
             return []
         found = find(query, limit=4 * IN_BRIEF, rest=REST)
         if found.error and not found.papers:
             raise SearchError(found.error)
-        papers = sorted(marked(found.papers, campaign), key=lambda paper: paper.tried)[:IN_BRIEF]
+        papers = sorted(marked(found.papers, ledger), key=lambda paper: paper.tried)[:IN_BRIEF]
         return [f"{headline(paper)}: {textwrap.shorten(paper.abstract, 280)}" for paper in papers]
     except Exception as error:
-        campaign.notify(f"The brief has no papers. {error}")
+        notify(f"The brief has no papers. {error}")
         return []

@@ -8,12 +8,14 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from ratchet.campaign import Campaign
-from ratchet.config.schema import Tier
+from ratchet.checkout.workspace import Workspace
+from ratchet.config.schema import Config, Tier
 from ratchet.decision.candidate import require_clean
 from ratchet.errors import InputError, named
 from ratchet.executors.in_place import in_place_executor
+from ratchet.git.repository import Git
 from ratchet.git.values import Entry
-from ratchet.ledger.replay import Revision
+from ratchet.ledger.replay import PinnedConfig, Revision
 from ratchet.measure import process
 from ratchet.measure.fingerprints import digest
 from ratchet.research.reproductions.catalogue import Reproduction
@@ -47,7 +49,7 @@ def reproduce(
     with campaign.writing():
         require_clean(campaign)
         control = campaign.state.baseline if from_baseline else campaign.state.checkpoint
-        tier, tree = _tier(campaign, paper), _treated(campaign, paper, control)
+        tier, tree = _tier(campaign.config, paper), _treated(campaign.git, campaign.pin, paper, control)
         seeds = sorted(set(seeds or manifest.seeds)) if manifest.trains else []
         checks = (paper.folder / "checks.py").read_bytes()
         inputs = digest(manifest, checks, control.tree, tree, seeds, in_place_executor(campaign).fingerprint)
@@ -62,30 +64,30 @@ def reproduce(
         commit = campaign.git.commit(tree, [control.commit], description) if tree != control.tree else None
         if commit:
             campaign.save(commit)
-        flaw = _failed_checks(campaign, paper)
+        flaw = _failed_checks(campaign.workspace, paper)
         requests = [] if flaw else paired_runs((control.tree, tree), tier, seeds)
         runs = sorted(measure_all(campaign, requests, workers), key=lambda run: (run.seed, run.tree == tree))
         return _record(campaign, paper, control, commit, tier, runs, flaw, description, inputs)
 
 
-def _tier(campaign: Campaign, paper: Reproduction) -> Tier:
-    scoring = {tier.name: tier for tier in campaign.config.tier if tier.role != "check"}
-    if (name := paper.manifest.tier or campaign.config.final.name) not in scoring:
+def _tier(config: Config, paper: Reproduction) -> Tier:
+    scoring = {tier.name: tier for tier in config.tier if tier.role != "check"}
+    if (name := paper.manifest.tier or config.final.name) not in scoring:
         raise ReproductionMismatchError(
             f"{paper.manifest.key} needs the tier `{name}`. This campaign has {named(scoring)}."
         )
     return scoring[name]
 
 
-def _treated(campaign: Campaign, paper: Reproduction, control: Revision) -> str:
+def _treated(git: Git, pin: PinnedConfig, paper: Reproduction, control: Revision) -> str:
     """The control's tree with the paper's change. No file is touched."""
-    git, key = campaign.git, paper.manifest.key
+    key = paper.manifest.key
     entries = git.entries(control.tree)
     try:
         files = paper.changes(lambda path: git.read(entries[path].oid) if path in entries else None)
     except InputError as error:
         raise ReproductionMismatchError(str(error)) from None
-    if outside := [path for path in files if campaign.pin.surfaces.role(path) != "editable"]:
+    if outside := [path for path in files if pin.surfaces.role(path) != "editable"]:
         raise ReproductionMismatchError(
             f"{key} changes {named(outside)}, outside the editable surface. Keep its change inside."
         )
@@ -96,8 +98,7 @@ def _treated(campaign: Campaign, paper: Reproduction, control: Revision) -> str:
     return tree
 
 
-def _failed_checks(campaign: Campaign, paper: Reproduction) -> str:
-    workspace = campaign.workspace
+def _failed_checks(workspace: Workspace, paper: Reproduction) -> str:
     finished = process.run(
         (sys.executable, "-B", "checks.py"),
         cwd=paper.folder,
@@ -109,7 +110,7 @@ def _failed_checks(campaign: Campaign, paper: Reproduction) -> str:
     if finished.exit_code == 0:
         return ""
     last = "it ran out of time" if finished.timed_out else decoded(finished.stderr).strip().rpartition("\n")[2][:300]
-    return Scrubber(campaign.root).text(f"checks.py failed: {last or f'exit code {finished.exit_code}'}")
+    return Scrubber(workspace.root).text(f"checks.py failed: {last or f'exit code {finished.exit_code}'}")
 
 
 def _record(
