@@ -18,7 +18,7 @@ from ratchet import codec
 with atheris.instrument_imports(include=["ratchet"]):
     from ratchet.config.schema import Metric, Tier
     from ratchet.errors import RatchetError
-    from ratchet.importers.entry import Options
+    from ratchet.importers.experiment import LogOptions
     from ratchet.importers.log import read_log
     from ratchet.ledger.ledger import parse_row
     from ratchet.measure.evaluator import metrics_of
@@ -75,7 +75,7 @@ def progress(path: Path) -> None:
 
 def imported(path: Path) -> None:
     blank = Row(id="", decision="import", time="", campaign="", version="")
-    for fields in read_log(path, Metric("loss", "minimize"), Options()).rows:
+    for fields in read_log(path, Metric("loss", "minimize"), LogOptions()).rows:
         row = replace(blank, **fields)
         assert parse_row(codec.encode(row)).score == row.score
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ratchet.files import write_atomically
-from ratchet.measure.fingerprints import Status, holds_packages, status_of
+from ratchet.measure.fingerprints import FileStatus, holds_packages, status_of
 from ratchet.rules.surfaces import CACHES, CONFIG_FOLDER
 
 Stamp = tuple[int, int]  # size and mtime, which a move keeps
@@ -27,7 +27,7 @@ _EDITOR_FILES = (".swp", ".swo", "~", "nohup.out")
 
 
 class Scan(NamedTuple):
-    files: dict[str, Status]
+    files: dict[str, FileStatus]
     ignored: set[str]  # those of them that git ignores
     environments: list[str]  # folders of installed packages, which are not looked into
     shared: list[str]  # nor are the caches that all trees share
@@ -51,7 +51,7 @@ def scan(
     environments: list[str] = []
     shared: list[str] = []
 
-    def listed(path: str, is_folder: bool) -> dict[str, Status]:
+    def listed(path: str, is_folder: bool) -> dict[str, FileStatus]:
         full, is_folder = f"{root}/{path}", is_folder or path in links
         if path.endswith(_EDITOR_FILES) or skip(path + "/" * is_folder):
             return {}
@@ -63,7 +63,7 @@ def scan(
             environments.append(path)
             return {}
         if is_folder and path not in large:
-            found: dict[str, Status] = {}
+            found: dict[str, FileStatus] = {}
             with contextlib.suppress(OSError):
                 for entry in list(os.scandir(full)):
                     if entry.name == ".git" and user_folders and path not in user_folders:  # a run may have cloned it
@@ -75,7 +75,7 @@ def scan(
             large.add(path)
         return {path: status} if (status := status_of(full, follow=False)) else {}
 
-    def each(entries: list[str]) -> dict[str, Status]:
+    def each(entries: list[str]) -> dict[str, FileStatus]:
         wanted = (entry for entry in entries if _PASSED_OVER.isdisjoint(entry.split("/")))
         return {path: seen for entry in wanted for path, seen in listed(entry.rstrip("/"), entry[-1] == "/").items()}
 

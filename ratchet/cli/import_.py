@@ -5,7 +5,7 @@ import click
 from ratchet.cli.options import campaign_option, json_option, open_campaign
 from ratchet.cli.output import print_err, print_json, print_out
 from ratchet.config.schema import Direction
-from ratchet.importers.entry import Options
+from ratchet.importers.experiment import LogOptions
 from ratchet.importers.record import import_log
 
 
@@ -32,7 +32,7 @@ def command(
     FILE is a results.tsv, a pi-autoresearch log, NERB's rows or other JSON lines. The checkpoint does not move.
     To correct a column or the direction, import the file again with the option.
     """
-    done = import_log(open_campaign(name), file, Options(metric, direction, description), dry_run)
+    done = import_log(open_campaign(name), file, LogOptions(metric, direction, description), dry_run)
     if as_json:
         print_json(done)
         return

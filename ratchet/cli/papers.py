@@ -7,6 +7,7 @@ from ratchet.cli.options import campaign_option, json_option, open_campaign
 from ratchet.cli.output import print_err, print_json, print_out
 from ratchet.config.loop import Papers
 from ratchet.errors import GitError, InputError
+from ratchet.research.papers.cache import paper_line
 
 
 @click.command()
@@ -36,7 +37,7 @@ def command(
 
     Without a QUERY it uses the config's [papers] table.
     """
-    from ratchet.research.papers.cache import FRESH, find, headline, marked
+    from ratchet.research.papers.cache import FRESH, find, marked
     from ratchet.research.papers.model import SearchError
 
     try:
@@ -61,6 +62,6 @@ def command(
         print_json(papers)
         return
     for paper in papers:
-        print_out(f"{headline(paper)}\n    {textwrap.shorten(paper.abstract, 200)}")
+        print_out(f"{paper_line(paper)}\n    {textwrap.shorten(paper.abstract, 200)}")
     if not papers:
         print_out("No paper matches. Try fewer words or wider filters.")

@@ -113,13 +113,13 @@ class Display:
 
 
 def _loop_bars(folder: Path) -> Iterator[Bar]:
-    from ratchet.commands.activity import activity, budget_text, headline, worker_text
+    from ratchet.commands.activity import activity, budget_text, phase_text, worker_text
 
     now = activity(folder)
     if now.state in ("idle", "killed"):  # this loop has not begun, or has ended
         return
     if now.state != "running":
-        yield Bar(headline(now), None, "")
+        yield Bar(phase_text(now), None, "")
         return
     done = max((budget.spent / budget.limit for budget in now.budgets), default=None)
     yield Bar(duration(now.seconds), done, budget_text(now) or "no budget is set")

@@ -4,7 +4,7 @@ import click
 
 from ratchet.cli.options import campaign_option, json_option, open_campaign
 from ratchet.cli.output import print_json, print_out
-from ratchet.commands.activity import Activity, budget_text, headline, worker_text
+from ratchet.commands.activity import Activity, budget_text, phase_text, worker_text
 from ratchet.commands.status import Status, status
 from ratchet.ledger import account_text as say
 from ratchet.rows.progress import Curve, thinned
@@ -60,7 +60,7 @@ def _rest(now: Status) -> Iterator[str]:
 
 
 def _live(now: Activity) -> Iterator[str]:
-    yield from (headline(now), budget_text(now))
+    yield from (phase_text(now), budget_text(now))
     for worker in now.workers:
         yield f"  {worker_text(worker)}  {_sketch(worker.run.curve) if worker.run else ''}".rstrip()
 

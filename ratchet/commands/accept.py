@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from ratchet.campaign import Campaign
-from ratchet.commands.standing import Ends, measuring, refuse_agent, snapshot
+from ratchet.commands.series_ends import SeriesEnds, measuring, refuse_agent, snapshot
 from ratchet.decision.commit_message import message_of, trailers_of
 from ratchet.decision.foreign_commits import ForeignCommitsError, foreign_commits
 from ratchet.decision.judge import MAX_DESCRIPTION
 from ratchet.decision.pasted_secrets import ALLOWED, pasted_secret
-from ratchet.decision.stack import ACCEPTED, Step, steps_of, under_one_evaluator, with_code_of
+from ratchet.decision.stack import ACCEPTED, StackStep, steps_of, under_one_evaluator, with_code_of
 from ratchet.errors import InputError, named
 from ratchet.git.repository import Git
 from ratchet.git.values import Head
@@ -41,7 +41,7 @@ def accept(campaign: Campaign, description: str) -> Row:
             known = {"description": description, "reason": ACCEPTED, "changed_paths": paths, "tree": found.tree}
             draft = ends.new_row("accept", **known)
             surfaces = ends.pin.surfaces
-            steps = [*steps, Step(draft, state.checkpoint.tree, found.tree)]
+            steps = [*steps, StackStep(draft, state.checkpoint.tree, found.tree)]
             steps = under_one_evaluator(git, surfaces, steps)
             start = with_code_of(git, surfaces, found.tree, state.baseline.tree)
             unspanned = _why_unspanned(ends, start, steps)
@@ -79,7 +79,7 @@ def _parents(git: Git, state: State, head: Head) -> list[str]:
     return [checkpoint, *[head.commit] * bool(foreign)]
 
 
-def _why_unspanned(ends: Ends, start: str, steps: list[Step]) -> str:
+def _why_unspanned(ends: SeriesEnds, start: str, steps: list[StackStep]) -> str:
     edits = [tree for step in steps if step.accepted for tree in (step.old, step.new)]
     # A new test may well fail on the old code. Only a guard needs the start's run of it.
     failed = ends.failure([start], [tier for tier in ends.config.inline if tier.guard]) or ends.failure(edits)

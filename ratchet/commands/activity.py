@@ -22,7 +22,7 @@ LoopPhase = Literal["running", "paused", "waiting", "killed", "idle"]
 
 
 @value_type()
-class Budget:
+class LoopBudget:
     name: Literal["iterations", "seconds", "cost_usd", "tokens"]
     spent: float
     limit: float
@@ -46,7 +46,7 @@ class Activity:
     seconds: float = 0.0  # that the loop has run
     reason: str = ""  # of a wait
     until: float | None = None
-    budgets: tuple[Budget, ...] = ()
+    budgets: tuple[LoopBudget, ...] = ()
     workers: tuple[Worker, ...] = ()
 
     @property
@@ -111,7 +111,7 @@ def _is_held(lock: Path) -> bool:
     return False
 
 
-def headline(now: Activity) -> str:
+def phase_text(now: Activity) -> str:
     if now.state == "killed":
         return f"The loop was killed; it was last seen {_clock(now.at)}. The same `ratchet loop` command resumes it."
     if now.state == "paused":

@@ -19,7 +19,7 @@ from ratchet.ledger.ledger import Ledger, parse_row
 from ratchet.ledger.replay import less_unjudged
 from ratchet.measure.evaluator import Watch
 from ratchet.measure.fingerprints import digest, status_of
-from ratchet.rows.details import Certify, Look, typed
+from ratchet.rows.details import HeldOutCheck, Look, typed
 from ratchet.rows.row import Gain, Measurement, Row
 from ratchet.rules.comparison import Comparison, compare, compare_with_items
 from ratchet.rules.statistics import mean
@@ -57,7 +57,7 @@ def certify(campaign: Campaign, seeds: int | None = None) -> Row:
         config, state = campaign.config, campaign.state
         tier, trees = _certify_tier(config), (state.baseline.tree, state.checkpoint.tree)
         look = _take_look(campaign)
-        details = typed(look, Certify).copy()
+        details = typed(look, HeldOutCheck).copy()
         details["look_id"] = look.id
         exact = not seeds and status(campaign, keeps=0).deterministic
         with in_place_executor(campaign) as executor:
@@ -178,7 +178,7 @@ def _with_outcome(row: Row, found: Comparison, margin: float) -> Row:
         f"The gain {verdict}: held-out {row.metric} {number(found.before)} -> {number(found.after)} "
         f"(gain {gain_text(found.gain)}; {found.seeds} paired seeds)."
     )
-    details: Certify = {**typed(row, Certify), "seeds": found.seeds}
+    details: HeldOutCheck = {**typed(row, HeldOutCheck), "seeds": found.seeds}
     row = replace(row, score=found.after, checkpoint_score=found.before, gain=found.gain)
     return replace(row, summary=summary, details={**details})
 
@@ -191,6 +191,6 @@ def _with_gap(row: Row, dev: Sequence[Measurement], sign: int) -> Row:
         return row
     gain = sign * mean(after) - sign * mean(before)
     gap = gain - row.gain.estimate
-    details: Certify = {**typed(row, Certify), "dev_score": mean(after), "dev_gain": gain, "gap": gap}
+    details: HeldOutCheck = {**typed(row, HeldOutCheck), "dev_score": mean(after), "dev_gain": gain, "gap": gap}
     said = f"On dev it was {number(mean(before))} -> {number(mean(after))} (gain {gain:+.4g}), a gap of {gap:+.4g}."
     return replace(row, summary=f"{row.summary} {said}", details={**details})

@@ -31,7 +31,7 @@ TASKS = _PACKAGE / "tasks" if (_PACKAGE / "tasks").exists() else _PACKAGE.parent
 
 
 @value_type()
-class Edit:
+class PreparedEdit:
     description: str
     path: str
     old: str
@@ -41,7 +41,7 @@ class Edit:
 @value_type()
 class Script:
     about: str
-    edit: tuple[Edit, ...]
+    edit: tuple[PreparedEdit, ...]
     needs: tuple[str, ...] = ()
     extra: str = "all"
     setup: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from ratchet.decision.commit_message import trailers_of
 from ratchet.decision.contribution import contribution
 from ratchet.decision.record import fields_of
 from ratchet.decision.remeasure import SEEDS, Reseeded, fresh_seeds, measure_in_turn
-from ratchet.decision.stack import Step, commit_of_start, current_steps, rebuilt
+from ratchet.decision.stack import StackStep, commit_of_start, current_steps, rebuilt
 from ratchet.decision.trial import CheckpointError, TrialResult, open_trial, run_to_verdict
 from ratchet.errors import GitError, InputError
 from ratchet.executors.in_place import InPlaceExecutor, in_place_executor
@@ -123,13 +123,13 @@ def _most_runs(config: Config) -> int:
     return 2 * (config.verdict.max_runs or DEAR_RUNS)
 
 
-def _groups(steps: Sequence[Step]) -> list[list[Step]]:
+def _groups(steps: Sequence[StackStep]) -> list[list[StackStep]]:
     """Steps that share a file, directly or through others, in their first order."""
     group_of: dict[str, set[str]] = {}
     for step in steps:
         paths = set(step.row.changed_paths).union(*(group_of.get(path, ()) for path in step.row.changed_paths))
         group_of |= dict.fromkeys(paths, paths)
-    members: dict[int, list[Step]] = {}
+    members: dict[int, list[StackStep]] = {}
     for step in steps:
         members.setdefault(id(group_of[step.row.changed_paths[0]]), []).append(step)
     return [group for group in members.values() if not all(step.accepted for step in group)]
@@ -146,7 +146,7 @@ class _Finalizer:
         self.moves: list[Move] = []
         self.branches: list[ReviewBranch] = []
 
-    def prune(self, steps: list[Step]) -> tuple[list[Step], list[KeepReview]]:
+    def prune(self, steps: list[StackStep]) -> tuple[list[StackStep], list[KeepReview]]:
         """Revert one at a time, the newest first, so that of two keeps that do the same job one stays."""
         whole, staying, reviewed = steps[-1].new, [], []
         for step in reversed(steps):
@@ -160,7 +160,7 @@ class _Finalizer:
             return steps, reviewed[::-1]
         return self._replay(staying[::-1], whole), reviewed[::-1]
 
-    def _leave_out(self, step: Step, whole: str) -> tuple[str | None, str]:
+    def _leave_out(self, step: StackStep, whole: str) -> tuple[str | None, str]:
         keep, details = step.row, Finalize(left_out=step.row.id)
         if keep.reason in NO_WORSE:
             return None, "it was kept for something other than the score"
@@ -198,7 +198,7 @@ class _Finalizer:
         self._record(description=keep.description, summary=summary, measurements=tuple(runs), details=details, **fields)
         return tree if goes else None, why
 
-    def write_if_it_gains(self, branch: str, group: list[Step]) -> None:
+    def write_if_it_gains(self, branch: str, group: list[StackStep]) -> None:
         """Files that do not overlap may still need each other, so a group must pass the rule alone."""
         git, paths = self.campaign.git, {path for step in group for path in step.row.changed_paths}
         changes = git.diff(self.start.tree, group[-1].new)
@@ -213,7 +213,7 @@ class _Finalizer:
         if verdict.keep:
             self.write(branch, steps, whole=False)
 
-    def write(self, branch: str, steps: list[Step], *, whole: bool) -> None:
+    def write(self, branch: str, steps: list[StackStep], *, whole: bool) -> None:
         config, end, checkpoint = self.config, steps[-1].new, self.campaign.state.checkpoint.tree
         trees = [self.start.tree, end, *[checkpoint] * whole]
         runs = measure_in_turn(self.executor, config.final, trees, self.seeds)
@@ -238,7 +238,7 @@ class _Finalizer:
             ReviewBranch(branch, row.id, [step.row.id for step in steps if not step.accepted], gain, summary)
         )
 
-    def _commit(self, steps: list[Step], known: list[Measurement]) -> tuple[str, list[str]]:
+    def _commit(self, steps: list[StackStep], known: list[Measurement]) -> tuple[str, list[str]]:
         """The tip, and the row of each commit. A keep on a new parent has a new tree, which gets a run and a row."""
         git, state, seed = self.campaign.git, self.campaign.state, self.seeds[0]
         commits = git.history.commits(state.checkpoint.commit, state.baseline.commit, first_parent=True)
@@ -247,7 +247,7 @@ class _Finalizer:
         standing = {(commit.parents[0], commit.tree): commit for commit in commits}
         parent, cited = self.start, []
         scores = {run.tree: run.score for run in known if run.seed == seed}
-        folded: list[Step] = []
+        folded: list[StackStep] = []
         runs: list[Measurement] = []
         for step in steps:
             if same := standing.get((parent.commit, step.new)):
@@ -276,14 +276,14 @@ class _Finalizer:
             cited.append(row.id)
         return parent.commit, cited
 
-    def _replay(self, steps: Sequence[Step], end: str) -> list[Step]:
+    def _replay(self, steps: Sequence[StackStep], end: str) -> list[StackStep]:
         """The steps on the start, ending at `end`. One that does not merge there leaves its change to the last."""
         made, tree = [], self.start.tree
         for step in steps:
             old = tree
             with suppress(ConflictError):
                 tree = end if step is steps[-1] else rebase(self.campaign.git, step.old, step.new, old)
-            made.append(Step(step.row, old, tree))
+            made.append(StackStep(step.row, old, tree))
         return made
 
     def _compare(self, tree: str, against: str, *, simplify: bool) -> TrialResult:

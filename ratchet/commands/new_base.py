@@ -1,7 +1,7 @@
 """Make a campaign's commits again on another base. This is git's work alone: nothing is measured, no file touched."""
 
 from ratchet.decision.commit_message import trailers_of
-from ratchet.decision.stack import Step, commit_of_start, current_steps, first_row
+from ratchet.decision.stack import StackStep, commit_of_start, current_steps, first_row
 from ratchet.errors import GitError, named
 from ratchet.git.merge import ConflictError, rebase
 from ratchet.git.taken import taken_up_to
@@ -39,7 +39,7 @@ class NewBase:
         self.steps = [step for step in left if step.old != step.new]
         waiting = (first_row(ledger, keep) for keep in state.redo)
         self.steps += [
-            Step(row, row.checkpoint_tree or "", row.tree or "") for row in waiting if git.lookup(row.tree or "")
+            StackStep(row, row.checkpoint_tree or "", row.tree or "") for row in waiting if git.lookup(row.tree or "")
         ]
 
     def whole(self) -> str:

@@ -8,9 +8,9 @@ from ratchet.campaign import Campaign
 from ratchet.checkout.workspace import Workspace
 from ratchet.commands import share
 from ratchet.commands.promote import judge_again
-from ratchet.commands.standing import measuring, refuse_agent
+from ratchet.commands.series_ends import measuring, refuse_agent
 from ratchet.decision.commit_message import trailers_of
-from ratchet.decision.stack import Step, current_steps, steps_of
+from ratchet.decision.stack import StackStep, current_steps, steps_of
 from ratchet.errors import GitError, InputError, named
 from ratchet.git.repository import Git
 from ratchet.git.values import Head
@@ -161,7 +161,7 @@ def _sealed(git: Git, row: Row) -> Row:
     return bare
 
 
-def _summary(news: int, left: list[Step]) -> str:
+def _summary(news: int, left: list[StackStep]) -> str:
     text = f"Took in {news} row{'s' * (news != 1)}."
     if keeps := [step.row.id for step in left if not step.accepted]:
         text += f" Both clones went on, so these keeps are judged again on top of the others: {named(keeps, 20)}."

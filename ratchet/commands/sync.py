@@ -8,13 +8,13 @@ from typing import Any
 from ratchet.campaign import Campaign
 from ratchet.commands.baseline import baseline
 from ratchet.commands.new_base import NewBase
-from ratchet.commands.standing import Ends, measuring, refuse_agent, snapshot
+from ratchet.commands.series_ends import SeriesEnds, measuring, refuse_agent, snapshot
 from ratchet.config.schema import Tier
 from ratchet.decision.candidate import Candidate
 from ratchet.decision.contribution import contribution
 from ratchet.decision.foreign_commits import brought, foreign_commits
 from ratchet.decision.record import VIOLATIONS
-from ratchet.decision.stack import Step, rebuilt
+from ratchet.decision.stack import StackStep, rebuilt
 from ratchet.decision.trial import run_to_verdict
 from ratchet.errors import GitError, InputError, RatchetError, named
 from ratchet.git.merge import ConflictError, rebase
@@ -104,16 +104,16 @@ def _refuse_other_sources(git: Git, state: State, head: Head, base: str, name: s
 class _Stack:
     """The steps that hold on the new base so far. Each group is tested whole, and halved only if it does not hold."""
 
-    def __init__(self, ends: Ends, start: str) -> None:
+    def __init__(self, ends: SeriesEnds, start: str) -> None:
         self.ends, self.start, self.tree = ends, start, start
-        self.steps: list[Step] = []
-        self.dropped: list[tuple[Step, str]] = []
-        self.unclear: list[Step] = []
+        self.steps: list[StackStep] = []
+        self.dropped: list[tuple[StackStep, str]] = []
+        self.unclear: list[StackStep] = []
         self._memory = Memory() if ends.fresh_noise(start) else ends.state.memory
 
-    def carry(self, group: Sequence[Step]) -> None:
-        made: list[Step] = []
-        idle: list[tuple[Step, str]] = []
+    def carry(self, group: Sequence[StackStep]) -> None:
+        made: list[StackStep] = []
+        idle: list[tuple[StackStep, str]] = []
         for step in group:
             old = made[-1].new if made else self.tree
             try:
@@ -124,7 +124,7 @@ class _Stack:
             if new == old:
                 idle.append((step, "taken"))
             else:
-                made.append(Step(step.row, old, new))
+                made.append(StackStep(step.row, old, new))
         fault = self._fault(made) if made else ""
         if fault and len(made) > 1:
             self.carry(group[: len(group) // 2])
@@ -135,7 +135,7 @@ class _Stack:
             self.steps, self.dropped = self.steps + made, self.dropped + idle
             self.tree = made[-1].new if made else self.tree
 
-    def _fault(self, steps: list[Step]) -> str:
+    def _fault(self, steps: list[StackStep]) -> str:
         ends, config, trees = self.ends, self.ends.config, (self.tree, steps[-1].new)
         if steps[0].accepted:
             failed = ends.failure(trees[1:], config.tier)
@@ -168,7 +168,7 @@ class _Stack:
         return verdict
 
     def summary(self, base: str) -> str:
-        def listed(steps: list[Step]) -> str:
+        def listed(steps: list[StackStep]) -> str:
             return named([f"{step.row.id} ({one_line(step.row.description, 40)})" for step in steps], 20)
 
         count = sum(not step.accepted for step in self.steps)
@@ -183,12 +183,12 @@ class _Stack:
         return " ".join(parts)
 
 
-def _as_check(ends: Ends, tier: Tier) -> Tier:
+def _as_check(ends: SeriesEnds, tier: Tier) -> Tier:
     """The tier with its guards, and without its demand for a gain."""
     return replace(tier, role="check", guard=(*tier.guard, *(ends.config.guard if tier is ends.config.final else ())))
 
 
-def _commit(git: Git, state: State, ends: Ends, start: Revision, steps: list[Step]) -> list[Row]:
+def _commit(git: Git, state: State, ends: SeriesEnds, start: Revision, steps: list[StackStep]) -> list[Row]:
     """A commit and a row for each step. They claim a score only for the trees that were measured."""
     scored = {run.tree for run in ends.runs if run.tier == ends.tier.name and not (run.failure or run.borrowed)}
     rows: list[Row] = []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from ratchet.config.schema import Config
-from ratchet.decision.stack import Step
+from ratchet.decision.stack import StackStep
 from ratchet.rows.row import Measurement
 from ratchet.rules.comparison import Comparison, compare
 from ratchet.rules.parameters import DEAR_RUNS
@@ -15,7 +15,7 @@ CHEAP_SECONDS = 10.0  # runs that are quicker than this are bought on twice as m
 
 def contribution(
     config: Config,
-    steps: Sequence[Step],
+    steps: Sequence[StackStep],
     trees: tuple[str, str],
     measure: Callable[[int], Sequence[Measurement]],
     *,

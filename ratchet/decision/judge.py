@@ -44,7 +44,11 @@ def judge(
         tree, _, row_id = (campaign.restored.read_text() if campaign.restored.exists() else "").partition(" ")
         restored = tree == candidate.tree
         details = {**_restored_from(campaign.ledger, row_id, candidate), **(details or {})}
-        with _borrowed(campaign.workspace, campaign.name, candidate) if dry_run else _noted(campaign, candidate):
+        with (
+            _saved_for_dry_run(campaign.workspace, campaign.name, candidate)
+            if dry_run
+            else _recorded_if_interrupted(campaign, candidate)
+        ):
             trial = partial(evaluate_candidate, campaign, candidate, simplify=simplify, restored=restored)
             outcome = evaluate_in_place(campaign, trial)
         if dry_run:
@@ -73,7 +77,7 @@ def evaluate_in_place(campaign: Campaign, trial: Callable[[Executor], TrialResul
     return verdict, runs
 
 
-def _noted(campaign: Campaign, candidate: Candidate) -> AbstractContextManager[None]:
+def _recorded_if_interrupted(campaign: Campaign, candidate: Candidate) -> AbstractContextManager[None]:
     """A run that is interrupted leaves a row, from which its edit can be found again."""
     row = campaign.row(
         "interrupted",
@@ -87,7 +91,7 @@ def _noted(campaign: Campaign, candidate: Candidate) -> AbstractContextManager[N
 
 
 @contextmanager
-def _borrowed(workspace: Workspace, name: str, candidate: Candidate) -> Iterator[None]:
+def _saved_for_dry_run(workspace: Workspace, name: str, candidate: Candidate) -> Iterator[None]:
     """Keep a dry run's candidate safe while it may be swapped out, and leave its files as they were, byte for byte."""
     git, ref = workspace.git, f"refs/ratchet-local/{name}/dry-run-{candidate.commit[:12]}"
     exact = {} if candidate.outside else dict(candidate.exact)

@@ -16,7 +16,7 @@ from ratchet.text.clean import encodable
 ACCEPTED = "accepted"  # the reason of a commit that a person vouched for
 
 
-class Step(NamedTuple):
+class StackStep(NamedTuple):
     row: Row  # in which it was kept or accepted, however often its commit was rebuilt since
     old: str
     new: str
@@ -26,12 +26,12 @@ class Step(NamedTuple):
         return self.row.reason == ACCEPTED
 
 
-def steps_of(ledger: Ledger, state: State) -> list[Step]:
+def steps_of(ledger: Ledger, state: State) -> list[StackStep]:
     """One for each commit, oldest first."""
     git, steps = ledger.git, []
     old = git.tree(state.baseline.commit)
     for commit in git.history.commits(state.checkpoint.commit, state.baseline.commit, first_parent=True):
-        steps.append(Step(first_row(ledger, trailers_of(commit.message)["Row"]), old, commit.tree))
+        steps.append(StackStep(first_row(ledger, trailers_of(commit.message)["Row"]), old, commit.tree))
         old = commit.tree
     return steps
 
@@ -46,15 +46,15 @@ def with_code_of(git: Git, surfaces: Surfaces, tree: str, code: str) -> str:
     return git.overlay(tree, {path: new for path, _, new in git.diff(tree, code) if surfaces.role(path) == "editable"})
 
 
-def under_one_evaluator(git: Git, surfaces: Surfaces, steps: Sequence[Step]) -> list[Step]:
+def under_one_evaluator(git: Git, surfaces: Surfaces, steps: Sequence[StackStep]) -> list[StackStep]:
     """The steps as if all that was accepted outside the editable surface had been there from the start."""
     if not any(step.accepted for step in steps):
         return list(steps)
     trees = {tree: with_code_of(git, surfaces, steps[-1].new, tree) for step in steps for tree in (step.old, step.new)}
-    return [Step(row, trees[old], trees[new]) for row, old, new in steps if trees[old] != trees[new]]
+    return [StackStep(row, trees[old], trees[new]) for row, old, new in steps if trees[old] != trees[new]]
 
 
-def current_steps(ledger: Ledger) -> list[Step]:
+def current_steps(ledger: Ledger) -> list[StackStep]:
     """Of the ledger's series, under its present evaluator."""
     assert ledger.state and ledger.pin
     return under_one_evaluator(ledger.git, ledger.pin.surfaces, steps_of(ledger, ledger.state))
@@ -74,7 +74,7 @@ def commit_of_start(ledger: Ledger, state: State) -> Revision:
     )
 
 
-def rebuilt(git: Git, state: State, row: Row, steps: Sequence[Step], start: Revision) -> Row:
+def rebuilt(git: Git, state: State, row: Row, steps: Sequence[StackStep], start: Revision) -> Row:
     """Commit a row's tree in the place of these steps. The row comes back with that commit as its candidate."""
     reasons = {step.row.reason for step in steps}
     row = replace(

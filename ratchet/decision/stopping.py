@@ -15,14 +15,14 @@ from ratchet.rules.item_stop import ItemStop
 from ratchet.rules.item_test import is_itemized, resumed, scale_of
 from ratchet.rules.trial import RunRequest, Trial
 
-Measure = Callable[[RunRequest, Watch | None], Measurement]
+RunOnce = Callable[[RunRequest, Watch | None], Measurement]
 
 AUDITS = 0.03  # the share of runs that no curve stops, so that slow starters come to light
 ENOUGH = "it had given the items that were wanted"
 
 
 def measure_until_known(
-    measure: Measure, config: Config, memory: Memory, trial: Trial, request: RunRequest
+    measure: RunOnce, config: Config, memory: Memory, trial: Trial, request: RunRequest
 ) -> Measurement:
     theirs = runs_of(trial.earlier + trial.runs, trial.checkpoint, request.tier)
     stops = memory.of(request.tier).stops
@@ -41,7 +41,7 @@ def measure_until_known(
 
 
 def _measure_unless_losing(
-    measure: Measure, config: Config, memory: Memory, trial: Trial, request: RunRequest, theirs: list[Measurement]
+    measure: RunOnce, config: Config, memory: Memory, trial: Trial, request: RunRequest, theirs: list[Measurement]
 ) -> Measurement:
     tier, stops, items = request.tier, memory.of(request.tier).stops, None
     curve = CurveStop(stops.finishes if draw(memory, "curve") >= AUDITS else (), config, tier, theirs)
@@ -55,7 +55,7 @@ def _measure_unless_losing(
     return measure(request, lambda _seconds, now: curve.reason(now) or (items.reason(now.items) if items else None))
 
 
-def _measure_some(measure: Measure, request: RunRequest) -> Measurement:
+def _measure_some(measure: RunOnce, request: RunRequest) -> Measurement:
     """Items beyond those asked for are left out: they are the quick ones, which is no fair sample."""
     wanted = set(request.order[: request.among])
 
@@ -79,7 +79,7 @@ def _can_resume(config: Config, trial: Trial, request: RunRequest, checkpoint: M
 
 
 def _resume(
-    measure: Measure, config: Config, trial: Trial, request: RunRequest, checkpoint: Measurement
+    measure: RunOnce, config: Config, trial: Trial, request: RunRequest, checkpoint: Measurement
 ) -> Measurement:
     assert trial.stopped
     known = trial.stopped.items or {}

@@ -23,11 +23,11 @@ from ratchet.campaign import Campaign
 from ratchet.config.schema import Tier
 from ratchet.errors import ConfigError, RatchetError
 from ratchet.executors import lfs
+from ratchet.executors.collisions import Collisions
 from ratchet.executors.dask_worker import Channel, RemoteTrial, forget, serve
 from ratchet.executors.handover import Handover, Parcel
 from ratchet.executors.in_place import SurfaceViolationError
 from ratchet.executors.isolation_check import check_isolation
-from ratchet.executors.sharing import Sharing
 from ratchet.executors.transfer import receive_folder, send_folder
 from ratchet.executors.worktree import Worktree, WorktreeSpec, WorktreeUnusableError
 from ratchet.executors.worktree_executor import T, Trace, TrialExecutor
@@ -68,7 +68,7 @@ class DaskBackend:
         self._proved: set[tuple[str, str, Tier]] = set()
         self._unfit: dict[str, str] = {}
         self._bundling = threading.Lock()
-        self._sharing = Sharing(campaign)
+        self._collisions = Collisions(campaign)
         self.lfs = campaign.git.lfs.folder()
         self.handover = Handover(campaign)
 
@@ -95,10 +95,10 @@ class DaskBackend:
                 with executor.taken(self._job(tiers, executor), self._placement(tiers)):
                     host = executor.address.rpartition(":")[0].rpartition("/")[2]
                     if self._unproved(host, tiers, executor):
-                        self._sharing.with_executor(
+                        self._collisions.with_executor(
                             executor, host, tiers, check, functools.partial(self._prove, host, tiers)
                         )
-                    result = self._sharing.with_executor(executor, host, tiers, check, trial)
+                    result = self._collisions.with_executor(executor, host, tiers, check, trial)
                     self.handover.collect(result, executor.pack, worktree.place.parent)
                     return result
             except WorktreeUnusableError as error:

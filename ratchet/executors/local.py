@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from ratchet.campaign import Campaign
 from ratchet.config.schema import Tier
+from ratchet.executors.collisions import Collisions
 from ratchet.executors.handover import Handover
 from ratchet.executors.in_place import in_place_executor
-from ratchet.executors.sharing import Sharing
 from ratchet.executors.worktree import Worktree
 from ratchet.executors.worktree_executor import Fingerprint, T, TrialExecutor, acquire_executor
 from ratchet.measure import resources
@@ -20,13 +20,13 @@ class LocalBackend:
             in_place_executor(campaign).fingerprint, campaign.root, campaign.workspace.ownership.scan.environments
         )
         self._handover = Handover(campaign)
-        self._sharing = Sharing(campaign)
+        self._collisions = Collisions(campaign)
 
     def with_executor(
         self, worktree: Worktree, tiers: Sequence[Tier], check: Check, trial: Callable[[TrialExecutor], T]
     ) -> T:
         with acquire_executor(worktree, tiers, check, self._fingerprint, _kind, self._handover.lend) as executor:
-            result = self._sharing.with_executor(executor, "", tiers, check, trial)
+            result = self._collisions.with_executor(executor, "", tiers, check, trial)
             self._handover.collect(result, executor.pack, worktree.place.parent)
             return result
 

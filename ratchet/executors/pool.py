@@ -30,7 +30,7 @@ FILES_PER_WORKER = 100  # pipes to git and to the evaluator, and locks
 
 
 @value_type()
-class Worktrees:
+class WorktreeSet:
     """One command's worktrees, by number. Each command has its own, since a killed loop's may hold unsaved edits."""
 
     git: Git
@@ -57,16 +57,16 @@ class Worktrees:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def loop_worktrees(workspace: Workspace, state: State, spec: WorktreeSpec | None = None) -> Worktrees:
+def loop_worktrees(workspace: Workspace, state: State, spec: WorktreeSpec | None = None) -> WorktreeSet:
     """Without a layout they can be read and removed, but not made."""
     spec = spec or WorktreeSpec(workspace.root, workspace.pin, state.fingerprints, (), (), ())
-    return Worktrees(workspace.git, spec, digest(str(workspace.folder))[:12], workspace.folder / "workers")
+    return WorktreeSet(workspace.git, spec, digest(str(workspace.folder))[:12], workspace.folder / "workers")
 
 
 class WorkerPool:
     """For the thread that writes rows. A job gets a worktree to itself, and a check that raises once it is unwanted."""
 
-    def __init__(self, worktrees: Worktrees, backend: Backend, size: int) -> None:
+    def __init__(self, worktrees: WorktreeSet, backend: Backend, size: int) -> None:
         self.backend, self.size, self.closing = backend, size, False
         self.idle = [worktrees[worker] for worker in reversed(range(size))]  # the last takes the next job
         self.busy: dict[Future[Any], tuple[Worktree, Any]] = {}
@@ -107,7 +107,7 @@ class WorkerPool:
 @contextmanager
 def open_pool(
     campaign: Campaign,
-    worktrees: Worktrees,
+    worktrees: WorktreeSet,
     tiers: Sequence[Tier],
     workers: int | None,
     cluster: str | None = None,

@@ -37,7 +37,7 @@ class FieldNames(NamedTuple):
     names: frozenset[str]  # the fields, and the cells of all header rows
 
 
-class Source(NamedTuple):
+class SplitFiles(NamedTuple):
     name: str
     split: Split
     files: Sequence[Path]
@@ -64,7 +64,7 @@ class Source(NamedTuple):
 
 def refuse_overlap(splits: Mapping[str, Split], files: Mapping[str, Sequence[Path]]) -> None:
     """Raise InputError if any two splits overlap. `files` holds all the files of each split."""
-    sources = {name: Source(name, split, files[name]) for name, split in splits.items()}
+    sources = {name: SplitFiles(name, split, files[name]) for name, split in splits.items()}
     if len(sources) < 2:
         return
     names_in = {name: source.field_names() for name, source in sources.items()}
@@ -200,7 +200,7 @@ def _field(record: Any, criterion: Criterion, path: Path, line: int) -> Any:
     return value
 
 
-def _find(source: Source, criterion: Criterion, wanted: set[int], most: int) -> dict[int, tuple[str, Any]]:
+def _find(source: SplitFiles, criterion: Criterion, wanted: set[int], most: int) -> dict[int, tuple[str, Any]]:
     found: dict[int, tuple[str, Any]] = {}
     for path, line, record in source.records():
         if (mark := _mark(record, criterion, path, line)) and hash(mark) in wanted:
@@ -211,7 +211,9 @@ def _find(source: Source, criterion: Criterion, wanted: set[int], most: int) -> 
     return found
 
 
-def _refusal(a: Source, criterion_a: Criterion, b: Source, criterion_b: Criterion, shared: set[int]) -> InputError:
+def _refusal(
+    a: SplitFiles, criterion_a: Criterion, b: SplitFiles, criterion_b: Criterion, shared: set[int]
+) -> InputError:
     here = _find(a, criterion_a, shared, min(EXAMPLES, len(shared)))
     there = _find(b, criterion_b, set(here), len(here))
     examples = "".join(f"\n  {here[mark][0]} and {there[mark][0]}: {_shown(here[mark][1])}" for mark in there)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ratchet.errors import InputError
-from ratchet.importers.entry import Entry, Options, direction_in, outcome_of, time_of
-from ratchet.importers.numbers import looks_numeric, read_scores
+from ratchet.importers.experiment import Experiment, LogOptions, direction_in, outcome_of, time_of
+from ratchet.importers.numbers import looks_numeric, scores_in
 
-Record = tuple[int, list[str]]  # the line that it starts on, and its cells
+Cells = tuple[int, list[str]]  # the line that it starts on, and its cells
 Columns = Mapping[int, Sequence[str]]  # the cells of each, by its place in the header
 
 _NAMES = {
@@ -30,7 +30,7 @@ _AROUND_SCORE = ["commit", "memory_gb"]
 _BETTER = re.compile(r"\(?\s*(?:(?:lower|higher)[\W_]*(?:is[\W_]*)?better|[↓↑])\s*\)?", re.IGNORECASE)
 
 
-def read_records(header: list[str], records: list[Record], options: Options, our_metric: str) -> list[Entry]:
+def read_experiments(header: list[str], records: list[Cells], options: LogOptions, our_metric: str) -> list[Experiment]:
     keys = [key_of(name) for name in header]
     free = dict(enumerate(zip(*(cells for _, cells in records), strict=True)))  # the columns without a part yet
 
@@ -52,11 +52,11 @@ def read_records(header: list[str], records: list[Record], options: Options, our
     others = {header[at]: cells for at, cells in free.items() if header[at] and not (texts and cells is texts[0])}
     # A line with neither a status nor a description is a sum under the table.
     rows = [(n, line) for n, (line, _) in enumerate(records) if statuses[n] or descriptions[n]]
-    scores = read_scores({line: written[n] for n, line in rows})
+    scores = scores_in({line: written[n] for n, line in rows})
     generic = keys[score] in (*NAMES["score"], "value", "result", key_of(our_metric))
     better = _BETTER.search(header[score])
     return [
-        Entry(
+        Experiment(
             line=line,
             status=statuses[n],
             score=scores.get(line),

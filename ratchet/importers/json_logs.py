@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from ratchet.errors import InputError
-from ratchet.importers.columns import NAMES, key_of, read_records
-from ratchet.importers.entry import Entry, Options, direction_in, outcome_of, time_of
-from ratchet.importers.numbers import read_scores
+from ratchet.importers.columns import NAMES, key_of, read_experiments
+from ratchet.importers.experiment import Experiment, LogOptions, direction_in, outcome_of, time_of
+from ratchet.importers.numbers import scores_in
 from ratchet.tabular import json_lines, parse_json
 
 MOST_KEYS = 500
@@ -46,7 +46,7 @@ class _NerbRow(BaseModel):
     commit: Any = Field(None, validation_alias=AliasPath("repo", "commit"))
 
 
-def read_json(text: str, options: Options, our_metric: str) -> tuple[list[Entry], list[int]]:
+def read_json(text: str, options: LogOptions, our_metric: str) -> tuple[list[Experiment], list[int]]:
     """The entries, and the lines on which something could not be read."""
     try:
         objects, torn = _objects(text)
@@ -59,7 +59,7 @@ def read_json(text: str, options: Options, our_metric: str) -> tuple[list[Entry]
     if len(header) > MOST_KEYS:
         raise InputError(f"These objects have {len(header)} different keys. Give one object for each experiment.")
     records = [(line, [cells.get(name, "") for name in header]) for line, cells in flat]
-    return read_records(header, records, options, our_metric), torn
+    return read_experiments(header, records, options, our_metric), torn
 
 
 def _objects(text: str) -> tuple[Objects, list[int]]:
@@ -102,8 +102,8 @@ def _cells(record: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield f"{key}.{name}" if qualified else name, "" if cell is None else str(cell)
 
 
-def _known_entries(objects: Objects, options: Options) -> list[Entry]:
-    entries: list[Entry] = []
+def _known_entries(objects: Objects, options: LogOptions) -> list[Experiment]:
+    entries: list[Experiment] = []
     errors: list[str] = []
     config, fresh, segment = _PiConfig(), False, None
     for line, record in objects:
@@ -141,11 +141,11 @@ def _known_entries(objects: Objects, options: Options) -> list[Entry]:
     return entries
 
 
-def _from_pi(line: int, run: _PiRun, config: _PiConfig, fresh: bool, metric: str | None) -> Entry:
+def _from_pi(line: int, run: _PiRun, config: _PiConfig, fresh: bool, metric: str | None) -> Experiment:
     secondary = metric is not None and config.name not in (metric, None)
     value = (run.metrics or {}).get(metric or "") if secondary else run.metric
-    score = read_scores({line: str(value)}).get(line)
-    return Entry(
+    score = scores_in({line: str(value)}).get(line)
+    return Experiment(
         line=line,
         status=run.status,
         score=score,
@@ -161,8 +161,8 @@ def _from_pi(line: int, run: _PiRun, config: _PiConfig, fresh: bool, metric: str
     )
 
 
-def _from_nerb(line: int, row: _NerbRow) -> Entry:
-    return Entry(
+def _from_nerb(line: int, row: _NerbRow) -> Experiment:
+    return Experiment(
         line=line,
         status="crash" if row.reason in ("crash", "timeout") else row.decision,
         score=row.value,

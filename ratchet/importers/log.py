@@ -16,7 +16,7 @@ import orjson
 from ratchet.config.schema import Direction, Metric
 from ratchet.errors import InputError, named
 from ratchet.importers.columns import key_of
-from ratchet.importers.entry import Entry, Options, outcome_of
+from ratchet.importers.experiment import Experiment, LogOptions, outcome_of
 from ratchet.importers.table_logs import read_table
 from ratchet.value_type import value_type
 
@@ -32,7 +32,7 @@ class Log:
     notes: tuple[str, ...]  # what had to be assumed
 
 
-def read_log(path: Path, ours: Metric, options: Options) -> Log:
+def read_log(path: Path, ours: Metric, options: LogOptions) -> Log:
     text = _text_of(path)
     torn: list[int] = []
     if re.match(r"(?:\s*+(?:#|//|```).*\n)*+\s*(?:\[\s*)?\{", text):
@@ -56,7 +56,7 @@ def read_log(path: Path, ours: Metric, options: Options) -> Log:
     return Log(tuple(_rows(_without_placeholders(entries), path.name, told)), tuple(_notes(entries, ours, torn)))
 
 
-def _direction(entries: Sequence[Entry], metric: str, ours: Metric) -> Direction:
+def _direction(entries: Sequence[Experiment], metric: str, ours: Metric) -> Direction:
     """For a log that states none: the one that its keeps show, or the campaign's unless they speak against it."""
     kept = [e for e in entries if e.score and outcome_of(e.status) in ("keep", "baseline")]
     moves = Counter[Direction](
@@ -92,7 +92,7 @@ def _text_of(path: Path) -> str:
     return text
 
 
-def _without_placeholders(entries: Sequence[Entry]) -> Iterator[Entry]:
+def _without_placeholders(entries: Sequence[Experiment]) -> Iterator[Experiment]:
     """A failure is never a number, though logs write 0 or 999 for one, and not only beside the word `crash`."""
     kept = [entry.score for entry in entries if entry.score and outcome_of(entry.status) in ("keep", "baseline")]
     usual = median(map(abs, kept)) if kept else None
@@ -107,7 +107,7 @@ def _without_placeholders(entries: Sequence[Entry]) -> Iterator[Entry]:
         yield replace(entry, score=None) if failed else entry
 
 
-def _rows(entries: Iterator[Entry], source: str, told: dict[str, str]) -> Iterator[dict[str, Any]]:
+def _rows(entries: Iterator[Experiment], source: str, told: dict[str, str]) -> Iterator[dict[str, Any]]:
     seen: Counter[bytes] = Counter()
 
     def digest(content: bytes) -> str:
@@ -147,7 +147,7 @@ def _rows(entries: Iterator[Entry], source: str, told: dict[str, str]) -> Iterat
             standing = entry.score
 
 
-def _notes(entries: Sequence[Entry], ours: Metric, torn: list[int]) -> Iterator[str]:
+def _notes(entries: Sequence[Experiment], ours: Metric, torn: list[int]) -> Iterator[str]:
     if torn:
         yield f"What is cut off or is not JSON was left out: {named(f'line {line}' for line in torn)}."
     if uneven := [f"line {entry.line}" for entry in entries if entry.uneven]:

@@ -18,7 +18,7 @@ def looks_numeric(cell: str) -> bool:
     return _match(cell) is not None
 
 
-def read_scores(cells: Mapping[int, str]) -> dict[int, float]:
+def scores_in(cells: Mapping[int, str]) -> dict[int, float]:
     """The numbers among `cells`, by line. Cells such as `-` or `FAIL` are left out."""
     found = {line: match for line, cell in cells.items() if (match := _match(cell))}
     units = {match["unit"]: line for line, match in found.items() if match["unit"]}

@@ -12,7 +12,7 @@ from typing import Any
 from ratchet.campaign import Campaign
 from ratchet.config.load import read_config
 from ratchet.errors import InputError
-from ratchet.importers.entry import Options
+from ratchet.importers.experiment import LogOptions
 from ratchet.importers.log import Log, read_log
 from ratchet.rows.details import Import, typed
 from ratchet.rows.row import Row
@@ -31,7 +31,7 @@ class Imported:
     notes: tuple[str, ...]
 
 
-def import_log(campaign: Campaign, path: Path, options: Options, dry_run: bool = False) -> Imported:
+def import_log(campaign: Campaign, path: Path, options: LogOptions, dry_run: bool = False) -> Imported:
     with campaign.writing():
         ledger = campaign.ledger
         config = ledger.pin.config if ledger.pin else read_config(campaign.root / campaign.config_path)
@@ -57,7 +57,7 @@ def import_log(campaign: Campaign, path: Path, options: Options, dry_run: bool =
     return Imported(len(log.rows), added, len(new) - added, statuses, first["metric"], first["direction"], log.notes)
 
 
-def _read_as_before(read: Callable[[Options], Log], options: Options, known: Mapping[str, Row]) -> Log:
+def _read_as_before(read: Callable[[LogOptions], Log], options: LogOptions, known: Mapping[str, Row]) -> Log:
     """A log that has grown is read with last time's options, or leaving one out would undo a correction."""
     given = {name: value for name, value in asdict(options).items() if value}
     for told in dict.fromkeys(map(_told, known.values())):
@@ -75,8 +75,8 @@ def with_corrections(rows: Iterable[Row]) -> list[Row]:
     return list({typed(row, Import).get("corrects", row.id): row for row in rows}.values())
 
 
-def _told(row: Row) -> Options:
-    return Options(**typed(row, Import).get("told", {}))
+def _told(row: Row) -> LogOptions:
+    return LogOptions(**typed(row, Import).get("told", {}))
 
 
 def _keys(row_id: str, details: Import) -> list[str]:

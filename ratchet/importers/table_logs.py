@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ratchet.errors import InputError, named
-from ratchet.importers.columns import NAMES, Record, key_of, read_records
-from ratchet.importers.entry import OUTCOMES, Entry, Options, direction_in, outcome_of
+from ratchet.importers.columns import NAMES, Cells, key_of, read_experiments
+from ratchet.importers.experiment import OUTCOMES, Experiment, LogOptions, direction_in, outcome_of
 from ratchet.importers.numbers import looks_numeric
 from ratchet.tabular import rank_separators, table_rows
 
@@ -16,7 +16,7 @@ _ESCAPED = re.compile(r"(?:[^\t\\]*+\\t){2}[^\t]*")
 _METRIC = re.compile(r"#\s*metric(?:[ _]name)?\s*[:=]\s*([^\W\d][\w.]*)\s*(?:[(,;]|$)", re.IGNORECASE)
 
 
-def read_table(text: str, options: Options, our_metric: str) -> list[Entry]:
+def read_table(text: str, options: LogOptions, our_metric: str) -> list[Experiment]:
     # Without -e, `echo` writes a backslash and a t.
     lines = [(line.replace("\\t", "\t") if _ESCAPED.fullmatch(line) else line) + "\n" for line in text.split("\n")]
     if not (found := _find_header(lines)):
@@ -30,7 +30,7 @@ def read_table(text: str, options: Options, our_metric: str) -> list[Entry]:
     remarks = [line for line in lines[:start] if re.search("direction|is.better", line, re.IGNORECASE)]
     direction = next(filter(None, map(direction_in, remarks)), None)
     stated = next((match[1] for match in map(_METRIC.match, lines[:start]) if match), None)
-    tables: list[tuple[list[str], list[Record]]] = [(header, [])]
+    tables: list[tuple[list[str], list[Cells]]] = [(header, [])]
     for line, cells in table_rows(lines, separator, stray_quotes=True):
         if line <= start or [*map(key_of, cells)] == [*map(key_of, tables[-1][0])]:
             continue
@@ -38,11 +38,11 @@ def read_table(text: str, options: Options, our_metric: str) -> list[Entry]:
             tables.append(([cell.strip() for cell in cells], []))
         else:
             tables[-1][1].append((line, cells))
-    entries: list[Entry] = []
+    entries: list[Experiment] = []
     uneven: set[int] = set()
     for names, rows in tables:
         records = list(_records(rows, separator, names, uneven))
-        if read := records and read_records(names, records, options, our_metric):
+        if read := records and read_experiments(names, records, options, our_metric):
             entries += [replace(read[0], starts_segment=bool(entries)), *read[1:]]
     if entries and entries[-1].line == len(lines) and _is_cut(entries[-1]):
         entries.pop()
@@ -52,7 +52,7 @@ def read_table(text: str, options: Options, our_metric: str) -> list[Entry]:
     ]
 
 
-def _is_cut(last: Entry) -> bool:
+def _is_cut(last: Experiment) -> bool:
     """Whether the file ends in the middle of this row's status."""
     begun = any(word.startswith(last.status.lower()) for word in OUTCOMES)
     return begun and not (last.description or outcome_of(last.status))
@@ -79,7 +79,7 @@ def _is_header(cells: list[str]) -> bool:
     return status and known > 1 and not any(looks_numeric(cell) or outcome_of(cell) for cell in cells)
 
 
-def _records(found: list[Record], separator: str, header: list[str], uneven: set[int]) -> Iterator[Record]:
+def _records(found: list[Cells], separator: str, header: list[str], uneven: set[int]) -> Iterator[Cells]:
     """Each row as wide as the header. The lines on which the status had to be looked for are added to `uneven`."""
     keys = [key_of(name) for name in header]
     last = max(at for at, key in enumerate(keys) if key)

@@ -42,7 +42,7 @@ class Keep:
     flags: tuple[str, ...] = ()
 
 
-class Outcome(NamedTuple):
+class KeepStatus(NamedTuple):
     """What has become of a keep."""
 
     status: str
@@ -187,7 +187,7 @@ def account(
         return _reviewed(now, ledger, state, config)
 
 
-def outcomes(ledger: Ledger) -> dict[str, Outcome]:
+def outcomes(ledger: Ledger) -> dict[str, KeepStatus]:
     """Of every keep that the campaign ever made, by its row's id. Unlike the account, this grows with the ledger."""
     with ledger.summed() as summed:
         if not (ledger.state and ledger.pin):
@@ -196,10 +196,10 @@ def outcomes(ledger: Ledger) -> dict[str, Outcome]:
         found = {}
         for one in summed.fates():
             if one.fate == totals.KEPT:
-                found[one.id] = Outcome(_granted(config, one, validated), False, "")
+                found[one.id] = KeepStatus(_granted(config, one, validated), False, "")
             elif one.fate in _FATES:
                 status = "waits to be judged again" if one.id in ledger.state.redo else _FATES[one.fate]
-                found[one.id] = Outcome(status, one.fate not in (totals.TAKEN, totals.EARLIER), one.cause)
+                found[one.id] = KeepStatus(status, one.fate not in (totals.TAKEN, totals.EARLIER), one.cause)
         return found
 
 

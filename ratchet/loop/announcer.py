@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from ratchet.commands.activity import Activity, Budget, Worker, announce
+from ratchet.commands.activity import Activity, LoopBudget, Worker, announce
 from ratchet.config.loop import Loop
 from ratchet.loop.limits import Tally
 from ratchet.loop.saved_state import Wait
@@ -24,10 +24,10 @@ class Announcer:
 
     def say(self, loop: Loop, tally: Tally, wait: Wait | None, *, paused: bool) -> None:
         budgets = (
-            Budget("iterations", tally.iterations, loop.iterations or 0),
-            Budget("seconds", tally.seconds, 3600 * (loop.hours or 0)),
-            Budget("cost_usd", tally.cost_usd, loop.max_cost or 0),
-            Budget("tokens", tally.tokens, loop.max_tokens or 0),
+            LoopBudget("iterations", tally.iterations, loop.iterations or 0),
+            LoopBudget("seconds", tally.seconds, 3600 * (loop.hours or 0)),
+            LoopBudget("cost_usd", tally.cost_usd, loop.max_cost or 0),
+            LoopBudget("tokens", tally.tokens, loop.max_tokens or 0),
         )
         now = Activity(
             state="paused" if paused else "waiting" if wait else "running",

@@ -22,12 +22,12 @@ from ratchet.loop import backups
 from ratchet.loop.in_place import InPlaceWorker
 from ratchet.loop.limits import Stop
 from ratchet.loop.outage import EvaluatorDownError, OutageCheck, Replay, put_in_place, turns_of
-from ratchet.loop.overlap import works_ahead
 from ratchet.loop.pending import is_agent
 from ratchet.loop.recovery import recover_pending_turns
 from ratchet.loop.session import Session
 from ratchet.loop.strategies.base import Measure, Propose, Step, Strategy
 from ratchet.loop.strategies.greedy import Greedy
+from ratchet.loop.working_ahead import works_ahead
 from ratchet.loop.writer import Workers, Writer
 from ratchet.proposers.base import Proposal, Proposer, Request
 from ratchet.rows.row import Row

@@ -94,7 +94,7 @@ class WorktreeWorkers:
         returns = edit and not (edit.turn.unscored or refusal(edit.candidate))
         if not returns and guard.main_is_edited(self._campaign.workspace, self._campaign.state):
             self._pool.wait_for_all()  # whoever it is may still be at it
-            put_back(self._campaign, guard.ASTRAY)
+            put_back(self._campaign, guard.EDITED_IN_MAIN)
         return None if isinstance(step, Measure) and step.unwanted.is_set() else (step, future.result())
 
     def record_verdict(self, candidate: Candidate, outcome: TrialResult, details: Mapping[str, Any]) -> Row:
@@ -124,7 +124,7 @@ class WorktreeWorkers:
         campaign, launch = self._campaign, request.launch
         request = replace(
             request,
-            brief=request.brief + guard.STAY,
+            brief=request.brief + guard.WORKTREE_NOTICE,
             launch=lambda command, stdin, variables: launch(command, stdin, {**worktree.env, **variables}),
             claim=self._claim,
         )

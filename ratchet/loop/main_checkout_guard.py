@@ -12,8 +12,10 @@ from ratchet.errors import named
 from ratchet.executors.worktree import Worktree
 from ratchet.ledger.replay import State
 
-STAY = "\nYour working directory is a git worktree. Edit there: changes to another checkout are not scored.\n"
-ASTRAY = "Edited in the main checkout, and not scored: a proposer must edit its working directory"
+WORKTREE_NOTICE = (
+    "\nYour working directory is a git worktree. Edit there: changes to another checkout are not scored.\n"
+)
+EDITED_IN_MAIN = "Edited in the main checkout, and not scored: a proposer must edit its working directory"
 MISSING = re.compile(r"no such|not found|no module named|can(no|')t (find|open)|does not exist", re.IGNORECASE)
 
 

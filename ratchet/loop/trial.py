@@ -18,7 +18,7 @@ from ratchet.rows.row import Measurement
 from ratchet.rules.ranking import leads_clearly
 from ratchet.rules.trial import RunRequest, Verdict
 
-Result = TrialResult | RatchetError | None  # None: not known yet
+TrialEnd = TrialResult | RatchetError | None  # None: not known yet
 
 
 class _OvertakenError(Exception):
@@ -37,11 +37,11 @@ class QueuedTrial:
         self.made = self.candidate = self._combined()
         self.parent = self.made.checkpoint
         self.base, self.tree = self.parent.tree, self.made.tree
-        self.result: Result = None
+        self.result: TrialEnd = None
         self.won: bool | None = None
         self._requests: list[RunRequest] = []  # on any base
 
-    def end(self, result: Result) -> None:
+    def end(self, result: TrialEnd) -> None:
         self.result = result
         self.won = None if result is None else isinstance(result, tuple) and result[0].keep
 
@@ -64,7 +64,7 @@ class QueuedTrial:
 
     def evaluate(
         self, candidate: Candidate, executor: Executor, is_stale: Callable[[], bool] = lambda: False
-    ) -> Result:
+    ) -> TrialEnd:
         """On a worker. A clear leader gives up once `is_stale`: it would have to be measured again in any case."""
         try:
             tracker = _Tracker(self.campaign, candidate, executor, self._requests, is_stale)
@@ -72,7 +72,7 @@ class QueuedTrial:
         except _OvertakenError:
             return None
 
-    def run(self, executor: Executor) -> Result:
+    def run(self, executor: Executor) -> TrialEnd:
         """On a worker: its result on its present base, which a conflict has settled already."""
         return self.result or self.evaluate(self.candidate, executor)
 

@@ -11,8 +11,10 @@ from pathlib import Path
 from ratchet.errors import InputError
 from ratchet.rules.surfaces import CACHES, Surfaces
 
-Status = tuple[int, int, int, int]  # size, mtime, ctime, inode
-Table = dict[str, tuple[Status | None, bool, str]]  # each file's status, whether that can be trusted, and its hash
+FileStatus = tuple[int, int, int, int]  # size, mtime, ctime, inode
+HashTable = dict[
+    str, tuple[FileStatus | None, bool, str]
+]  # each file's status, whether that can be trusted, and its hash
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
@@ -20,7 +22,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def status_of(path: str | Path, *, follow: bool = True) -> Status | None:
+def status_of(path: str | Path, *, follow: bool = True) -> FileStatus | None:
     try:
         seen = os.stat(path, follow_symlinks=follow)
     except OSError:
@@ -41,9 +43,9 @@ def expand(root: Path, paths: Iterable[str]) -> list[str]:
     return found
 
 
-def walk(root: Path, tops: Iterable[str]) -> dict[str, Status]:
+def walk(root: Path, tops: Iterable[str]) -> dict[str, FileStatus]:
     """Every file at or under these paths. Links are followed, since data often lies on another disk."""
-    files: dict[str, Status] = {}
+    files: dict[str, FileStatus] = {}
 
     def visit(folder: str, entries: Iterable[str], fd: int, above: frozenset[tuple[int, int]]) -> None:
         for name in entries:
@@ -136,7 +138,7 @@ class Hasher:
         if memo.exists() and (said := memo.read_text().split())[::2] == [sight, "end"]:
             return said[1]
         known = self._table(digest(group))
-        table: Table = {}
+        table: HashTable = {}
         for path, status in files.items():
             if counts is None or counts(path):
                 before, trusted, content = known.get(path, (None, False, ""))
@@ -168,12 +170,12 @@ class Hasher:
             file.seek(0)
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    def _table(self, name: str) -> Table:
+    def _table(self, name: str) -> HashTable:
         try:
             stored = marshal.loads((self._folder / f"{name}.files").read_bytes())
             return {path: (status, settled, content) for path, (status, settled, content) in stored.items()}
         except (OSError, EOFError, ValueError, TypeError):
             return {}
 
-    def _write(self, name: str, table: Table) -> None:
+    def _write(self, name: str, table: HashTable) -> None:
         (self._folder / f"{name}.files").write_bytes(marshal.dumps(table))

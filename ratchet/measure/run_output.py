@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ratchet.config.schema import Config, Tier
 from ratchet.errors import InputError
 from ratchet.measure.fingerprints import status_of
-from ratchet.measure.formats import Output, Reading
+from ratchet.measure.formats import FinishedRun, Reading
 from ratchet.measure.pinned_metrics import is_reported
 from ratchet.measure.progress import Points, ProgressReader
 from ratchet.measure.scores import OutputReader, read_file
@@ -53,9 +53,9 @@ class RunOutput:
             return "", progress.declared
         return self._sources.curve(tier.curve, self._metric, progress.found, self.source, finished=finished)
 
-    def left(self) -> Output:
+    def left(self) -> FinishedRun:
         stdout, stderr = (decoded(stream.end) for stream in self._streams.values())
-        return Output(stdout, stderr, self._root, self._started, self._written_result())
+        return FinishedRun(stdout, stderr, self._root, self._started, self._written_result())
 
     def _written_result(self) -> Path | None:
         if self._result.exists() and not self._tier.result_file_only:

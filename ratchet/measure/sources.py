@@ -12,7 +12,7 @@ from functools import cached_property
 
 from ratchet.config.schema import Tier
 from ratchet.errors import InputError
-from ratchet.measure.formats import Output, Reader, Reading, labelled, training_logs
+from ratchet.measure.formats import FinishedRun, Reader, Reading, labelled, training_logs
 from ratchet.measure.formats.training_logs import KINDS
 from ratchet.measure.printed_curves import BAR, is_training_loss
 from ratchet.measure.progress import Points
@@ -34,7 +34,7 @@ class Sources:
     """All that one finished run left. `printed` has what each stream gives as JSON or as `name: value`."""
 
     def __init__(
-        self, output: Output, printed: Mapping[str, Reading], wanted: Sequence[str], curve: str | None
+        self, output: FinishedRun, printed: Mapping[str, Reading], wanted: Sequence[str], curve: str | None
     ) -> None:
         self._output, self._printed, self._wanted = output, printed, wanted
         self._texts = {"stdout": output.stdout, "stderr": output.stderr}

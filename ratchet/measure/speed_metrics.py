@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from ratchet.config.patterns import matching
 from ratchet.config.schema import SUITE, Config, Tier
 from ratchet.errors import InputError
-from ratchet.measure.formats import Output
+from ratchet.measure.formats import FinishedRun
 from ratchet.measure.pinned_metrics import in_units
 from ratchet.measure.values import Value
 
 
 def with_suite(
-    config: Config, tier: Tier, values: Mapping[str, Value], output: Callable[[], Output]
+    config: Config, tier: Tier, values: Mapping[str, Value], output: Callable[[], FinishedRun]
 ) -> dict[str, Value]:
     """The score is a time if it is minimized and a rate if it is maximized, so that faster is better either way."""
     wanted, metric = config.wanted_on(tier), config.metric_of(tier)

@@ -110,7 +110,7 @@ def _distribution(knob: Knob) -> Any:
     return distributions.FloatDistribution(knob.low, knob.high, log=knob.log)
 
 
-def _near(knob: Knob, value: knobs.Value, chance: random.Random) -> knobs.Value:
+def _near(knob: Knob, value: knobs.KnobValue, chance: random.Random) -> knobs.KnobValue:
     if knob.low is None or knob.high is None:
         return chance.choice(knob.choices)
     step = chance.gauss(0, STEP)
@@ -119,7 +119,7 @@ def _near(knob: Knob, value: knobs.Value, chance: random.Random) -> knobs.Value:
     return round(moved) if knobs.is_whole(knob) else _tidy(knob, float(moved))
 
 
-def _tidy(knob: Knob, value: knobs.Value) -> knobs.Value:
+def _tidy(knob: Knob, value: knobs.KnobValue) -> knobs.KnobValue:
     """People read the diffs, so give four digits unless the range is too narrow for that."""
     if not isinstance(value, float) or knob.low is None or knob.high is None:
         return value
@@ -127,7 +127,7 @@ def _tidy(knob: Knob, value: knobs.Value) -> knobs.Value:
     return short if knob.low <= short <= knob.high and abs(short - value) < (knob.high - knob.low) / 500 else value
 
 
-def _axis(knob: Knob) -> Sequence[knobs.Value]:
+def _axis(knob: Knob) -> Sequence[knobs.KnobValue]:
     if knob.low is None or knob.high is None:
         return knob.choices
     if knobs.is_whole(knob):

@@ -14,9 +14,9 @@ import tomlkit
 from ratchet.config.loop import Knob
 from ratchet.errors import ConfigError, InputError, named
 
-Value = bool | int | float | str
-Params = dict[str, Value]
-Found = tuple[Any, Callable[[Value], str]]  # the value now, and what gives the file's text with another
+KnobValue = bool | int | float | str
+Params = dict[str, KnobValue]
+KnobPlace = tuple[Any, Callable[[KnobValue], str]]  # the value now, and what gives the file's text with another
 
 MAX_BYTES = 8 << 20
 BETWEEN_JSON_VALUES = re.compile(r"[\s:,]*")
@@ -104,12 +104,12 @@ def _bytes(root: Path, knob: Knob) -> bytes:
     return path.read_bytes()
 
 
-def _find(data: bytes, knob: Knob) -> Found:
+def _find(data: bytes, knob: Knob) -> KnobPlace:
     finder = {".json": _in_json, ".toml": _in_toml, ".py": _in_python}.get(Path(knob.file).suffix.lower())
     if finder is None:
         raise ValueError("knobs live in .json, .toml and .py files")
     value, replace = finder(data.decode("utf-8-sig"), knob.name)
-    if value is not None and not isinstance(value, Value):
+    if value is not None and not isinstance(value, KnobValue):
         raise ValueError("its value is not a number, a text or a boolean")
     return value, replace
 
@@ -124,7 +124,7 @@ def _steps(document: Any, name: str) -> list[str | int]:
     return [step, *_steps(inner, rest)] if rest else [step]
 
 
-def _in_json(text: str, name: str) -> Found:
+def _in_json(text: str, name: str) -> KnobPlace:
     decode = json.JSONDecoder().raw_decode
 
     def skip(at: int) -> int:
@@ -144,7 +144,7 @@ def _in_json(text: str, name: str) -> Found:
     return value, lambda new: text[:start] + json.dumps(new, ensure_ascii=False) + text[end:]
 
 
-def _in_toml(text: str, name: str) -> Found:
+def _in_toml(text: str, name: str) -> KnobPlace:
     document = tomlkit.parse(text)
     plain: Any = document.unwrap()
     table: Any = document
@@ -152,14 +152,14 @@ def _in_toml(text: str, name: str) -> Found:
     for step in parents:
         plain, table = plain[step], table[step]
 
-    def replace(new: Value) -> str:
+    def replace(new: KnobValue) -> str:
         table[last] = new
         return document.as_string()
 
     return plain[last], replace
 
 
-def _in_python(text: str, name: str) -> Found:
+def _in_python(text: str, name: str) -> KnobPlace:
     assigned = {
         target.id: node.value
         for node in ast.parse(text).body

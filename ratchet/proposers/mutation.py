@@ -20,11 +20,11 @@ STEP = 0.2  # of a knob's range
 SECOND_KNOB = 0.25  # the chance that another knob moves too, since some help only together
 DRAWS = 50  # for each child, to find one that is new
 
-Record = Mapping[str, Mapping[str, int]]  # by operator: how often it `helped`, `lost` and `failed`
+OperatorCounts = Mapping[str, Mapping[str, int]]  # by operator: how often it `helped`, `lost` and `failed`
 
 
 @value_type()
-class Child:
+class Mutation:
     """A proposer that makes one given change."""
 
     operator: str
@@ -41,8 +41,8 @@ class Child:
 
 
 def draw_children(
-    config: Config, root: Path, random: Random, record: Record, tried: Collection[str], size: int
-) -> list[Child]:
+    config: Config, root: Path, random: Random, record: OperatorCounts, tried: Collection[str], size: int
+) -> list[Mutation]:
     """Up to `size` children of the checkout at `root`, none with a description that is in `tried`."""
     space, named = knobs.space(config.knob), operators(root)
     current = knobs.read(root, space)
@@ -53,18 +53,18 @@ def draw_children(
             "Give --agent, or declare knobs and run `ratchet baseline`."
         )
     weights = [operator_weight(**{"helped": 0, "lost": 0, "failed": 0, **record.get(name, {})}) for name in names]
-    children: dict[str, Child] = {}
+    children: dict[str, Mutation] = {}
     for _ in range(DRAWS * size if names else 0):
         (name,) = random.choices(names, weights)
         if name in named:
-            child = Child(name, f"Apply {name}", named[name], {}, {})
+            child = Mutation(name, f"Apply {name}", named[name], {}, {})
         else:
             labels = [name.removeprefix("knob:"), *random.sample(list(space), random.random() < SECOND_KNOB)]
             params = current | {label: _mutated(space[label], current[label], random) for label in labels}
             if params == current:
                 continue
             edit = functools.partial(knobs.write, knobs=space, params={label: params[label] for label in labels})
-            child = Child(name, knobs.describe_change(current, params), edit, params, current)
+            child = Mutation(name, knobs.describe_change(current, params), edit, params, current)
         if child.description not in tried:
             children.setdefault(child.description, child)
         if len(children) == size:
@@ -72,7 +72,7 @@ def draw_children(
     return list(children.values())
 
 
-def _mutated(knob: Knob, value: knobs.Value, random: Random) -> knobs.Value:
+def _mutated(knob: Knob, value: knobs.KnobValue, random: Random) -> knobs.KnobValue:
     if knob.low is None or knob.high is None:
         return random.choice(knob.choices)
     there, back = (math.log, math.exp) if knob.log else (float, float)

@@ -22,15 +22,15 @@ class BadReplyError(ValueError):
     """Says what is wrong, in words for the model."""
 
 
-class Edit(NamedTuple):
+class Block(NamedTuple):
     path: str  # empty if the reply names none
     old: list[str]
     new: list[str]
 
 
-def parse(reply: str) -> tuple[list[Edit], str]:
+def parse(reply: str) -> tuple[list[Block], str]:
     """The edits of a reply, and the prose around them."""
-    edits: list[Edit] = []
+    edits: list[Block] = []
     prose: list[str] = []
     lines, path = iter(re.split(r"\r?\n", reply)), ""
     for line in lines:
@@ -39,7 +39,7 @@ def parse(reply: str) -> tuple[list[Edit], str]:
             if named and (re.fullmatch(r"[^\s]+", named[1]) or re.search(r"\.\w+$", named[1])):
                 path = named[1].removeprefix("./")
                 prose.pop()
-            edits.append(Edit(path, _until(_DIVIDES, lines), _until(_CLOSES, lines)))
+            edits.append(Block(path, _until(_DIVIDES, lines), _until(_CLOSES, lines)))
             prose.append("")
         elif line.strip() and not line.lstrip().startswith("```"):
             prose.append(line.strip())
@@ -48,7 +48,7 @@ def parse(reply: str) -> tuple[list[Edit], str]:
     return edits, "\n".join(filter(None, prose))
 
 
-def apply(edits: list[Edit], files: Mapping[str, str]) -> dict[str, str]:
+def apply(edits: list[Block], files: Mapping[str, str]) -> dict[str, str]:
     """The new text of each file that changes. Edits apply in order, and all or none."""
     texts = dict(files)
     for edit in edits:
@@ -78,7 +78,7 @@ def _until(mark: str, lines: Iterator[str]) -> list[str]:
     raise BadReplyError("a block lacks its ======= or its >>>>>>> REPLACE; if the reply was cut off, write less")
 
 
-def _place(edit: Edit, texts: Mapping[str, str]) -> tuple[str, int]:
+def _place(edit: Block, texts: Mapping[str, str]) -> tuple[str, int]:
     """Spaces at the ends of lines do not count. Without a path, the lines must match in one file only."""
     if edit.path not in texts and re.search(r"\.\w+$", edit.path) and len(texts) > 1:
         raise BadReplyError(f"{edit.path} is none of the editable files")

@@ -30,7 +30,7 @@ class Seen:
     resumes: float | None = None  # the level after the break, and before this row
 
 
-def scale_of(rows: Sequence[Row]) -> Scale:
+def deciding_scale(rows: Sequence[Row]) -> Scale:
     """That of the tier which decided the keeps."""
     scored = [row for row in rows if row.score is not None and row.decision in ("baseline", "keep", "discard")]
     deciding = [row for row in scored if row.decision == "keep"] or scored

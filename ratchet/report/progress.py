@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Literal
 
 from ratchet.ledger.account import Account
-from ratchet.report.levels import NOISES, SHIFT, Scale, Seen, measured, scale_of
+from ratchet.report.levels import NOISES, SHIFT, Scale, Seen, deciding_scale, measured
 from ratchet.rows.details import Import, typed
 from ratchet.rows.row import Row
 from ratchet.text.clean import one_line
@@ -39,7 +39,7 @@ _BREAKS = {
 
 
 @value_type()
-class Point:
+class ChartPoint:
     x: int
     y: float  # where it is drawn, which for `surrogate`, `beyond` and `failed` is not its score
     mark: Mark
@@ -47,7 +47,7 @@ class Point:
 
 
 @value_type()
-class Step:
+class ChartLevel:
     """The checkpoint's score from `x` to `until`, and the noise of one run."""
 
     x: float
@@ -68,14 +68,14 @@ class Label:
 
 
 @value_type()
-class Progress:
+class ProgressChart:
     metric: str
     direction: str
     imported: int  # how many of the points are unverified history
     low: float
     high: float
-    points: list[Point]
-    steps: list[Step]
+    points: list[ChartPoint]
+    steps: list[ChartLevel]
     labels: list[Label]
     breaks: list[tuple[float, str]]  # where scores stop being comparable, and why
     notes: list[str]
@@ -88,7 +88,7 @@ def outcome(row: Row) -> str:
 
 def progress(
     rows: Sequence[Row], metric: str, direction: str, now: Account | None = None, removed: Collection[str] = ()
-) -> list[Progress]:
+) -> list[ProgressChart]:
     """A chart for each metric that the rows were decided by, the one to show first in front.
 
     `metric` and `direction` are for rows that name none. The series in force is drawn on the account's scale.
@@ -104,7 +104,7 @@ def progress(
             series[row.id if row.decision == "baseline" else row.series].append(row)
     newest = metric, direction
     for id_, members in series.items():
-        scale = Scale(now.tier, now.metric, now.direction) if now and id_ == now.series else scale_of(members)
+        scale = Scale(now.tier, now.metric, now.direction) if now and id_ == now.series else deciding_scale(members)
         newest = scale.metric or metric, scale.direction or direction
         groups[newest] += measured(members, scale)
     charts = [_chart(*key, seen, now, removed) for key, seen in (groups or {newest: []}).items()]
@@ -113,14 +113,14 @@ def progress(
 
 def _chart(
     metric: str, direction: str, seen: Sequence[Seen], now: Account | None, removed: Collection[str]
-) -> Progress:
+) -> ProgressChart:
     steps, breaks = _steps(seen)
     if now and now.score is not None and steps and seen[-1].row.series == now.series and len(seen) > 1:
         # The line ends at the account's score, which later runs of the checkpoint have refined.
         if math.isclose(steps[-1].y, now.score, abs_tol=NOISES * steps[-1].noise):
             steps[-1] = replace(steps[-1], y=now.score)
         elif seen[-1].row.decision != "import":
-            steps.append(Step(len(seen) - 0.75, len(seen) - 0.5, now.score, steps[-1].noise, joined=False))
+            steps.append(ChartLevel(len(seen) - 0.75, len(seen) - 0.5, now.score, steps[-1].noise, joined=False))
     low, high = _range(seen, steps)
     inset = (high - low) * 0.025
     points = []
@@ -132,11 +132,11 @@ def _chart(
             y, mark = min(max(one.score, low + inset), high - inset), mark if one.row.commit else "beyond"
         else:
             y, mark = one.score, "surrogate" if one.surrogate else mark
-        points.append(Point(x, y, mark, one.row.id))
+        points.append(ChartPoint(x, y, mark, one.row.id))
     imported = sum(one.row.decision == "import" for one in seen)
     labels = _labels(seen, points, low, high, 1 if direction == "minimize" else -1)
     notes = [_BREAKS[cause] for cause in dict.fromkeys(cause for _, cause in breaks) if cause in _BREAKS]
-    return Progress(metric, direction, imported, low, high, points, steps, labels, breaks, notes)
+    return ProgressChart(metric, direction, imported, low, high, points, steps, labels, breaks, notes)
 
 
 def _mark(row: Row) -> Mark:
@@ -144,8 +144,8 @@ def _mark(row: Row) -> Mark:
     return "keep" if kind == "keep" else "baseline" if kind == "baseline" else "event" if row.commit else "discard"
 
 
-def _steps(seen: Sequence[Seen]) -> tuple[list[Step], list[tuple[float, str]]]:
-    steps: list[Step] = []
+def _steps(seen: Sequence[Seen]) -> tuple[list[ChartLevel], list[tuple[float, str]]]:
+    steps: list[ChartLevel] = []
     breaks: list[tuple[float, str]] = []
     segment, fresh = None, True
     # The last estimate of a series' noise is its best one.
@@ -160,15 +160,15 @@ def _steps(seen: Sequence[Seen]) -> tuple[list[Step], list[tuple[float, str]]]:
         if steps and not (fresh and not one.cause):
             steps[-1] = replace(steps[-1], until=x - 0.5 * fresh)
         if one.resumes is not None:
-            steps.append(Step(x - 0.5, x, one.resumes, noise, joined=False))
+            steps.append(ChartLevel(x - 0.5, x, one.resumes, noise, joined=False))
             fresh = False
         if one.level is not None and (fresh or one.level != steps[-1].y):
-            steps.append(Step(x, x, one.level, noise, not fresh))
+            steps.append(ChartLevel(x, x, one.level, noise, not fresh))
             fresh = False
     return steps, breaks
 
 
-def _range(seen: Sequence[Seen], steps: Sequence[Step]) -> tuple[float, float]:
+def _range(seen: Sequence[Seen], steps: Sequence[ChartLevel]) -> tuple[float, float]:
     """Room for the whole step line and most candidates, so that one wild score cannot flatten the rest."""
     scores = [one.score for one in seen if one.score is not None]
     line = [step.y + side * step.noise for step in steps for side in (-1, 1)] or scores or [0.0]
@@ -181,13 +181,13 @@ def _range(seen: Sequence[Seen], steps: Sequence[Step]) -> tuple[float, float]:
     return min(shown) - margin, max(shown) + margin
 
 
-def _labels(seen: Sequence[Seen], points: Sequence[Point], low: float, high: float, down: int) -> list[Label]:
+def _labels(seen: Sequence[Seen], points: Sequence[ChartPoint], low: float, high: float, down: int) -> list[Label]:
     """The largest keeps first, each where it covers no other label and no other keep."""
 
-    def pixels(point: Point) -> tuple[float, float]:
+    def pixels(point: ChartPoint) -> tuple[float, float]:
         return WIDTH * (point.x + 0.5) / len(points), HEIGHT * (high - point.y) / (high - low)
 
-    def size(point: Point) -> float:
+    def size(point: ChartPoint) -> float:
         before = seen[point.x].row.checkpoint_score
         return 0.0 if before is None else down * (before - point.y)
 

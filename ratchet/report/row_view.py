@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from ratchet import codec
 from ratchet.git.repository import Git
 from ratchet.ledger import account_text
-from ratchet.ledger.account import Outcome
+from ratchet.ledger.account import KeepStatus
 from ratchet.report.diffs import diffs
 from ratchet.rows.cost import dollars
 from ratchet.rows.details import Carried, Import, Moved, Promote, Proposed, typed
@@ -53,7 +53,12 @@ class RowView:
 
 
 def row_views(
-    git: Git, rows: Sequence[Row], secrets: Secrets, surfaces: Surfaces, keeps: Mapping[str, Outcome], earlier: Earlier
+    git: Git,
+    rows: Sequence[Row],
+    secrets: Secrets,
+    surfaces: Surfaces,
+    keeps: Mapping[str, KeepStatus],
+    earlier: Earlier,
 ) -> dict[str, RowView]:
     """By id, as many as fit a page: keeps first, then the newest."""
     ordered = sorted(rows, key=lambda row: row.decision == "keep")[::-1]
@@ -92,13 +97,13 @@ def _trees(row: Row) -> tuple[str, str] | None:
     return (old, new) if old and new and row.changed_paths else None
 
 
-def _command(row: Row, keep: Outcome | None) -> str:
+def _command(row: Row, keep: KeepStatus | None) -> str:
     saved = row.decision in ("discard", "reset", "error", "interrupted", "child") and row.changed_paths
     pick = "" if row.campaign == "default" else f" -c {row.campaign}"
     return f"ratchet restore {row.id}{pick}" if saved or (keep and keep.removed) else ""
 
 
-def _facts(row: Row, keep: Outcome | None) -> Iterator[tuple[str, object]]:
+def _facts(row: Row, keep: KeepStatus | None) -> Iterator[tuple[str, object]]:
     said, imported = typed(row, Proposed), typed(row, Import)
     yield "Outcome", outcome_text(row)
     yield "Status", keep.status if keep else row.status
@@ -140,7 +145,7 @@ def _plain(value: object) -> str:
     return value if isinstance(value, str) else number(value) if type(value) is float else codec.encode(value).decode()
 
 
-def _links(row: Row, keep: Outcome | None) -> Iterator[tuple[str, object]]:
+def _links(row: Row, keep: KeepStatus | None) -> Iterator[tuple[str, object]]:
     yield "Taken off the branch by", keep and keep.removed and keep.cause
     yield "Builds on", typed(row, Proposed).get("parent_row")
     yield "Shared a run in", typed(row, Proposed).get("batch")

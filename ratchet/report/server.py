@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 from ratchet import codec
-from ratchet.commands.activity import activity, budget_text, headline, worker_name, worker_text
+from ratchet.commands.activity import activity, budget_text, phase_text, worker_name, worker_text
 from ratchet.errors import InputError, RatchetError
 from ratchet.report.data import ReportData
 from ratchet.report.page import page
@@ -57,7 +57,7 @@ def _activity(data: ReportData) -> dict[str, object]:
             curves["checkpoint"] = thinned(run.curve)
     return {
         "state": "measuring" if now.state == "idle" and now.workers else now.state,
-        "headline": headline(now),
+        "headline": phase_text(now),
         "lines": [*filter(None, [budget_text(now)]), *map(worker_text, now.workers)],
         "curves": curves,
     }

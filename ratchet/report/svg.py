@@ -2,11 +2,11 @@
 
 import math
 
-from ratchet.report.progress import HEIGHT, NAMES, WIDTH, Progress
+from ratchet.report.progress import HEIGHT, NAMES, WIDTH, ProgressChart
 from ratchet.report.render import render
 
 
-def svg(chart: Progress) -> str:
+def svg(chart: ProgressChart) -> str:
     count = max(len(chart.points), 1)
     return render(
         "progress.svg",

@@ -6,7 +6,7 @@ from typing import Any
 
 from ratchet.config.schema import Config
 from ratchet.ledger import account_text as say
-from ratchet.ledger.account import Account, Outcome
+from ratchet.ledger.account import Account, KeepStatus
 from ratchet.report import panels
 from ratchet.report.lineages import lineages
 from ratchet.report.progress import NAMES, outcome, progress
@@ -25,7 +25,7 @@ def view(
     rows: Sequence[Row],
     config: Config,
     now: Account | None = None,
-    keeps: Mapping[str, Outcome] | None = None,
+    keeps: Mapping[str, KeepStatus] | None = None,
     clean: Callable[[str], str] = str,
 ) -> dict[str, Any]:
     """`keeps` has what became of each keep. `clean` takes the secrets out of a run's output."""
@@ -122,7 +122,7 @@ def _scope(rows: Sequence[Row], config: Config, now: Account | None, removed: se
     }
 
 
-def _listed(row: Row, keep: Outcome | None, clean: Callable[[str], str]) -> dict[str, Any]:
+def _listed(row: Row, keep: KeepStatus | None, clean: Callable[[str], str]) -> dict[str, Any]:
     kind = "removed" if keep and keep.removed else outcome(row)
     tone = "discard" if kind in ("discard", "crash", "child", "error") else "event"
     flags = [flag for flag in row.flags if flag != "smoke" or kind != "discard"]  # nearly every loser has one run

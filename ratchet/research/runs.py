@@ -7,11 +7,11 @@ from functools import partial
 
 from ratchet.campaign import Campaign
 from ratchet.executors.in_place import in_place_executor
-from ratchet.executors.pool import Worktrees, open_pool
+from ratchet.executors.pool import WorktreeSet, open_pool
 from ratchet.executors.worktree import Worktree, worktree_spec
 from ratchet.measure.fingerprints import digest
 from ratchet.measure.resources import Check
-from ratchet.rows.details import Measured, typed
+from ratchet.rows.details import CachedRun, typed
 from ratchet.rows.row import Measurement
 from ratchet.rules.trial import RunRequest
 from ratchet.text.summaries import number
@@ -25,7 +25,7 @@ def measure_all(campaign: Campaign, requests: Sequence[RunRequest], workers: int
         for tree in {request.tree for request in requests}
         for row in campaign.ledger.newest(-1, "measurement", tree=tree, series=campaign.state.series)
         for run in row.measurements
-        if (run.tier, typed(row, Measured)["setting"]) == (requests[0].tier.name, setting)
+        if (run.tier, typed(row, CachedRun)["setting"]) == (requests[0].tier.name, setting)
     }
     waiting = [request for request in requests if (request.tree, request.seed) not in runs]
     with closing(_measured(campaign, waiting, min(workers, len(waiting)))) as measured:
@@ -37,7 +37,7 @@ def measure_all(campaign: Campaign, requests: Sequence[RunRequest], workers: int
                     "tree": run.tree,
                     "tier": run.tier,
                     "measurements": (run,),
-                    "details": Measured(setting=setting),
+                    "details": CachedRun(setting=setting),
                 }
                 campaign.ledger.append([campaign.row("measurement", summary=f"A reproduction's {summary}.", **fields)])
             campaign.notify(f"  {summary} ({run.seconds:.1f} s)")
@@ -47,7 +47,7 @@ def measure_all(campaign: Campaign, requests: Sequence[RunRequest], workers: int
 def _measured(campaign: Campaign, requests: Sequence[RunRequest], workers: int) -> Generator[Measurement, None, None]:
     """Each run as it ends."""
     key, folder = digest("reproduce", str(campaign.folder)), campaign.folder / "reproductions"
-    worktrees = Worktrees(
+    worktrees = WorktreeSet(
         campaign.git, worktree_spec(campaign.workspace, campaign.state), key, folder, campaign.workspace.records
     )
     try:

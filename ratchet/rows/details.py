@@ -75,7 +75,7 @@ class Look(TypedDict):
     max_looks: int
 
 
-class Certify(Look):
+class HeldOutCheck(Look):
     look_id: str
     sealed: NotRequired[bool]
     seeds: NotRequired[int]
@@ -112,7 +112,7 @@ class Reproduce(TypedDict):
     folder: str
 
 
-class Measured(TypedDict):
+class CachedRun(TypedDict):
     """A `measurement`: one run of a reproduction."""
 
     setting: str  # the fingerprint of the campaign's own checkout

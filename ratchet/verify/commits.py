@@ -40,7 +40,7 @@ class Checked:
     unmeasured: tuple[str, ...] = ()  # what a set-up or accepted commit changes, besides the files that `init` writes
 
 
-class Records(NamedTuple):
+class KnownRows(NamedTuple):
     rows: dict[str, Row]
     own_series: set[str]  # this clone has every row of these
     taken_back: dict[str, str]  # the id of a keep, and of the row that took it back
@@ -195,8 +195,8 @@ class Verifier:
             raise ValueError(f"{path} is not the config that it was measured under")
         return (config := parse_config(content, path)), surfaces_of(config)
 
-    def _records(self, name: str) -> Records:
-        campaign, records = Campaign(self.git, name), Records({}, set(), {})
+    def _records(self, name: str) -> KnownRows:
+        campaign, records = Campaign(self.git, name), KnownRows({}, set(), {})
         for ledger in ledgers(campaign.ledger):
             for row in ledger.rows():
                 records.rows.setdefault(row.id, row)

@@ -8,7 +8,7 @@ import sys
 from contextlib import contextmanager, suppress
 
 from ratchet.cli.progress import Runs
-from ratchet.commands.activity import Activity, Budget, activity, budget_text
+from ratchet.commands.activity import Activity, LoopBudget, activity, budget_text
 from ratchet.config.schema import Tier
 from ratchet.loop.steering import Steering
 from ratchet.rules.trial import RunRequest
@@ -61,7 +61,7 @@ def test_each_worker_is_shown_and_a_wait_has_its_reason(project):
 
 
 def test_the_time_left_is_that_of_the_first_budget_to_end():
-    budgets = Budget("iterations", 10, 100), Budget("cost_usd", 2, 3), Budget("tokens", 0, 5)
+    budgets = LoopBudget("iterations", 10, 100), LoopBudget("cost_usd", 2, 3), LoopBudget("tokens", 0, 5)
     assert Activity("running", seconds=600, budgets=budgets).seconds_left == 300
 
 

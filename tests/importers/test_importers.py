@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from ratchet.errors import InputError
-from ratchet.importers.entry import Options
+from ratchet.importers.experiment import LogOptions
 from ratchet.importers.log import read_log
-from ratchet.importers.numbers import read_scores
+from ratchet.importers.numbers import scores_in
 from ratchet.report.data import ReportData
 from tests.support.made_up_rows import CONFIG
 
@@ -38,7 +38,7 @@ def jsonl(*records):
 def read(tmp_path):
     def read(text, **options):
         (tmp_path / "log").write_bytes(text if isinstance(text, bytes) else text.encode())
-        log = read_log(tmp_path / "log", CONFIG.metric, Options(**options))
+        log = read_log(tmp_path / "log", CONFIG.metric, LogOptions(**options))
         return SimpleNamespace(rows=[SimpleNamespace(**fields) for fields in log.rows], notes=log.notes)
 
     return read
@@ -305,4 +305,4 @@ def test_numbers_survive_every_spelling():
         values = [round(rng.uniform(-1, 1) * 10 ** rng.randrange(8), 2) for _ in range(4)]
         marks = str.maketrans(",.", rng.choice([",.", ".,", " ,", "'."]))
         cells = {n: f"{value:,.2f}".translate(marks) for n, value in enumerate(values, 1)}
-        assert list(read_scores(cells).values()) == values
+        assert list(scores_in(cells).values()) == values

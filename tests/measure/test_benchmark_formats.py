@@ -8,7 +8,7 @@ import pytest
 
 from ratchet.config.units import convert, is_timing
 from ratchet.errors import InputError
-from ratchet.measure.formats import Output, benchmarks
+from ratchet.measure.formats import FinishedRun, benchmarks
 from ratchet.measure.values import from_text
 from ratchet.text.clean import decoded
 
@@ -41,7 +41,7 @@ EXPECTED = {
 
 
 def read(stdout=b"", file=None):
-    reading = benchmarks.read(Output(decoded(stdout), "", CAPTURED, 0.0, file), ["benchmarks"])
+    reading = benchmarks.read(FinishedRun(decoded(stdout), "", CAPTURED, 0.0, file), ["benchmarks"])
     return reading and {name.removeprefix("benchmarks."): found.value for name, found in reading.values.items()}
 
 

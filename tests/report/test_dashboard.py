@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from ratchet.commands.activity import Activity, Budget, announce, announcing
+from ratchet.commands.activity import Activity, LoopBudget, announce, announcing
 from ratchet.config.schema import Tier
 from ratchet.measure.live_run import LiveRunFile
 from ratchet.report.data import ReportData
@@ -132,7 +132,9 @@ def test_the_live_page_follows_the_campaign(project, browser):
         tab.wait_for_selector("#rows tr:has-text('a later idea')")
         assert "baseline" in tab.evaluate("document.activeElement.innerText") and tab.inner_text("#state") == "● idle"
         with announcing(folder := project.campaign().folder):
-            announce(folder, Activity("waiting", reason="The evaluator is down.", budgets=(Budget("tokens", 1, 5),)))
+            announce(
+                folder, Activity("waiting", reason="The evaluator is down.", budgets=(LoopBudget("tokens", 1, 5),))
+            )
             tab.wait_for_selector("#activity:has-text('The evaluator is down.'):has-text('4 of 5 tokens')")
             run = LiveRunFile(folder, RunRequest("t", Tier("full", "true"), 1))
             run.tick(5, Progress(curve=((1, 9), (2, 7))))

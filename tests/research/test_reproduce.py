@@ -9,7 +9,7 @@ import pytest
 from ratchet.commands.restore import restore
 from ratchet.errors import InputError
 from ratchet.research.reproductions.catalogue import BUNDLED, catalogue, operators
-from ratchet.research.reproductions.manifest import read_manifest
+from ratchet.research.reproductions.manifest import read_paper_manifest
 from ratchet.research.reproductions.run import reproduce
 from tests.support.project import tier, wait_until
 
@@ -189,14 +189,14 @@ def test_a_bad_manifest_is_refused_with_the_cause(bare, old, new, says):
 
 def test_a_manifest_reads_the_same_from_windows_and_never_crashes(bare):
     path = paper(bare).root / "reproductions/idea/paper.yaml"
-    clean, text, rng = read_manifest(path), path.read_text(), random.Random(0)
+    clean, text, rng = read_paper_manifest(path), path.read_text(), random.Random(0)
     path.write_bytes(("\ufeff" + text.replace("organisation", "Organization")).replace("\n", "\r\n").encode())
-    assert read_manifest(path) == clean
+    assert read_paper_manifest(path) == clean
     for _ in range(150):
         at = rng.randrange(len(text))
         path.write_text(text[:at] + rng.choice('[]{}:-&*!?"\n\t') + text[at + rng.randrange(9) :])
         try:
-            assert read_manifest(path).key
+            assert read_paper_manifest(path).key
         except InputError as error:
             assert "paper.yaml" in str(error)
 

@@ -19,7 +19,7 @@ from ratchet.loop.strategies.children import Children
 from ratchet.loop.trial import QueuedTrial
 from ratchet.loop.writer import Writer
 from ratchet.proposers.base import Proposer
-from ratchet.proposers.mutation import Record, draw_children
+from ratchet.proposers.mutation import OperatorCounts, draw_children
 from ratchet.rows.details import Child, Generation, typed
 from ratchet.rows.row import Row
 from ratchet.rules import surrogate
@@ -134,7 +134,7 @@ def _ranking_tier(config: Config, state: State) -> Tier:
     return next((tier for tier in tiers if surrogate.trusted(state.memory.of(tier).record)), tiers[-1])
 
 
-def _remembered(record: Record, children: list[Row], verdicts: list[Row]) -> dict[str, dict[str, int]]:
+def _remembered(record: OperatorCounts, children: list[Row], verdicts: list[Row]) -> dict[str, dict[str, int]]:
     """The operators' record after one more generation. A verdict overrules a rank."""
     counts = {name: Counter(seen) for name, seen in record.items()}
     last = {typed(row, Child)["child"]: row for row in (*children, *verdicts)}

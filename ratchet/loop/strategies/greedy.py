@@ -12,7 +12,7 @@ from ratchet.loop.limits import Stop
 from ratchet.loop.strategies.base import Measure, Propose, Step
 from ratchet.loop.strategies.merge_queue import WINDOW, next_due, pop_decided, tip_of
 from ratchet.loop.strategies.side_turns import SideTurns
-from ratchet.loop.trial import QueuedTrial, Result
+from ratchet.loop.trial import QueuedTrial, TrialEnd
 from ratchet.loop.writer import Writer
 from ratchet.rows.row import Row
 from ratchet.text.clean import head_line
@@ -68,12 +68,12 @@ class Greedy:
             return replace(step, preface=_redo(self.conflicts.pop(0)))
         return self.side_turns.instead_of(step)
 
-    def _measure(self, trial: QueuedTrial, run: Callable[[Executor], Result]) -> Measure:
+    def _measure(self, trial: QueuedTrial, run: Callable[[Executor], TrialEnd]) -> Measure:
         step = Measure(self.campaign.config.inline, run, trial.edits)
         self.measuring[step] = trial
         return step
 
-    def _try_first(self, trial: QueuedTrial, executor: Executor) -> Result:
+    def _try_first(self, trial: QueuedTrial, executor: Executor) -> TrialEnd:
         """On a worker: try an edit on the checkpoint of that moment."""
         made = trial.made
         if made.changes and not (made.outside or made.mismatch):

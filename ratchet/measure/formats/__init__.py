@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ratchet.measure.values import Value
 
 
-class Output(NamedTuple):
+class FinishedRun(NamedTuple):
     """What a finished run left."""
 
     stdout: str  # the last megabyte or more, without colours
@@ -25,4 +25,4 @@ class Reading(NamedTuple):
 
 # Gets the wanted names, the score's first. Gives None for output that is not its tool's, and raises InputError for
 # output that is but cannot be trusted. One that finds a script's own metrics lists them all if none is wanted.
-Reader = Callable[[Output, Sequence[str]], Reading | None]
+Reader = Callable[[FinishedRun, Sequence[str]], Reading | None]

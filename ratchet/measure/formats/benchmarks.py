@@ -11,7 +11,7 @@ import orjson
 from ratchet.config.schema import SUITE
 from ratchet.config.units import convert
 from ratchet.errors import InputError
-from ratchet.measure.formats import Output, Reading, benchmark_json, benchmark_text
+from ratchet.measure.formats import FinishedRun, Reading, benchmark_json, benchmark_text
 from ratchet.measure.formats.benchmark_text import Timing
 from ratchet.measure.values import Value
 
@@ -19,7 +19,7 @@ MAX_BENCHMARKS = 10_000
 TOOLS = "hyperfine, pytest-benchmark, pyperf, go test, cargo bench, criterion, Google Benchmark, vitest or tinybench"
 
 
-def read(output: Output, wanted: Sequence[str]) -> Reading | None:
+def read(output: FinishedRun, wanted: Sequence[str]) -> Reading | None:
     """Seconds for each benchmark, and their geometric mean. Repeats of a benchmark count by their median."""
     repeats: dict[str, list[float]] = defaultdict(list)
     try:
@@ -39,7 +39,7 @@ def read(output: Output, wanted: Sequence[str]) -> Reading | None:
     return Reading({name: Value(seconds, "s", exact=seconds) for name, seconds in times.items()})
 
 
-def _timings(output: Output) -> Iterator[Timing]:
+def _timings(output: FinishedRun) -> Iterator[Timing]:
     """JSON for choice, since it is not rounded. One command may run several tools."""
     sources: list[bytes | str] = [output.result_file.read_bytes()] if output.result_file else []
     start = output.stdout.find("\n{") + 1 if not output.stdout.startswith("{") else 0

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ratchet.measure.formats import Output, Reading
+from ratchet.measure.formats import FinishedRun, Reading
 from ratchet.measure.values import Value, from_text
 
 SPLIT = r"(?i:train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev)"
@@ -17,11 +17,11 @@ _COUNT_IN_PROSE = re.compile(r"\d+ [^\W\d]+(?: [^\W\d]|\.?$)")  # "ran loss 3 ti
 _ANY_NAME = re.compile(rf"(?<![\w./@-])((?:{SPLIT} )?[^\W\d][\w./@-]{{0,79}}){_GAP}(?=[-+]?\d+\.\d)")
 
 
-def read_stdout(output: Output, wanted: Sequence[str]) -> Reading:
+def read_stdout(output: FinishedRun, wanted: Sequence[str]) -> Reading:
     return _read(output.stdout, wanted)
 
 
-def read_stderr(output: Output, wanted: Sequence[str]) -> Reading:
+def read_stderr(output: FinishedRun, wanted: Sequence[str]) -> Reading:
     return _read(output.stderr, wanted)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ratchet import tabular
 from ratchet.errors import InputError, named
-from ratchet.measure.formats import Output, Reader, Reading, tensorboard
+from ratchet.measure.formats import FinishedRun, Reader, Reading, tensorboard
 from ratchet.measure.values import Value, from_json, from_text
 
 MAX_FOLDER_ENTRIES = 20_000  # a larger folder holds data, not logs
@@ -38,7 +38,7 @@ def readers(names: Sequence[str]) -> dict[str, Reader]:
     files = functools.cache(_written_logs)
 
     @functools.cache
-    def series(kind: str, output: Output) -> Series:
+    def series(kind: str, output: FinishedRun) -> Series:
         found: Series = {}
         pattern, logged = KINDS[kind]
         for path in (path for path in files(output) if re.search(pattern, path)):
@@ -46,7 +46,7 @@ def readers(names: Sequence[str]) -> dict[str, Reader]:
                 found.setdefault((run, name), []).append((step, value))
         return found
 
-    def read(kind: str, output: Output, wanted: Sequence[str]) -> Reading:
+    def read(kind: str, output: FinishedRun, wanted: Sequence[str]) -> Reading:
         logged = series(kind, output)
         runs = {name: _runs_with(logged, name) for name in wanted or [name for _, name in logged][:MAX_LISTED]}
         curve = next(iter(runs[wanted[0]].values()), ()) if wanted else ()
@@ -73,7 +73,7 @@ def _last(name: str, runs: dict[str, list[tuple[float, float]]]) -> Value:
     return next(end._replace(exact=end.value) for end in ends.values())
 
 
-def _written_logs(output: Output) -> list[str]:
+def _written_logs(output: FinishedRun) -> list[str]:
     """The files that this run wrote and that are named like logs, from the root, the oldest first."""
     pattern, folders, found = re.compile("|".join(pattern for pattern, _ in KINDS.values())), [""], []
     for folder in folders:
@@ -88,7 +88,7 @@ def _written_logs(output: Output) -> list[str]:
     return [path for written, path in sorted(found) if written >= output.started - CLOCK_SLACK]
 
 
-def _from_csv(output: Output, path: str, wanted: Sequence[str]) -> Iterator[Logged]:
+def _from_csv(output: FinishedRun, path: str, wanted: Sequence[str]) -> Iterator[Logged]:
     """Only a table with a column of steps or epochs is a log. Lightning leaves a cell empty where it has no value."""
     with (output.root / path).open(encoding="utf-8-sig", errors="replace") as file:
         head = list(islice(iter(lambda: file.readline(1 << 20), ""), 20))
@@ -123,7 +123,7 @@ def _step_column(cells: list[str]) -> int | None:
     return next((names.index(name) for name in _STEP_COLUMNS if name in names), None)
 
 
-def _from_mlflow(output: Output, path: str, wanted: Sequence[str]) -> Iterator[Logged]:
+def _from_mlflow(output: FinishedRun, path: str, wanted: Sequence[str]) -> Iterator[Logged]:
     """A store outlives its runs, so each value's own time says whether it is this run's."""
     since = (output.started - CLOCK_SLACK) * 1000
     if not path.endswith(".db"):
@@ -147,7 +147,7 @@ def _from_mlflow(output: Output, path: str, wanted: Sequence[str]) -> Iterator[L
         raise InputError(f"{path} cannot be read as MLflow's store ({error})") from None
 
 
-def _from_tensorboard(output: Output, path: str, wanted: Sequence[str]) -> Iterator[Logged]:
+def _from_tensorboard(output: FinishedRun, path: str, wanted: Sequence[str]) -> Iterator[Logged]:
     leaves = [word.rpartition("/")[2] for word in (*wanted, "loss", "Loss")]
     return (Logged(os.path.dirname(path), *scalar) for scalar in tensorboard.scalars(output.root / path, leaves))
 

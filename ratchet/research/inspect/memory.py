@@ -19,7 +19,7 @@ OVERHEAD = 0.2  # temporaries and fragmentation, as a share of the rest
 
 
 @value_type()
-class Estimate:
+class MemoryEstimate:
     parameters: int
     parts: dict[str, int]  # in bytes, as are the next two
     total: int
@@ -54,7 +54,7 @@ def call(target: str, arguments: Sequence[str]) -> Any:
 
 def estimate(
     target: str, arguments: Sequence[str], inputs: Sequence[str], optimizer: str, limit: int | None
-) -> Estimate:
+) -> MemoryEstimate:
     """`inputs` are the model's, like `32,128:int64`. Without a `limit` in bytes, use what is free here."""
     with torch.device("meta"):
         examples = [_example(written) for written in inputs]
@@ -72,7 +72,7 @@ def estimate(
     device, available = _free() if limit is None else ("the limit", limit)
     total = sum(parts.values())
     count = sum(weight.numel() for weight in model.parameters())
-    return Estimate(count, parts, total, available, device, total <= available)
+    return MemoryEstimate(count, parts, total, available, device, total <= available)
 
 
 def _activations(model: torch.nn.Module, examples: list[torch.Tensor]) -> int:

@@ -25,14 +25,16 @@ IN_BRIEF = 5
 
 
 @value_type()
-class Found:
+class SearchResult:
     papers: tuple[Paper, ...] = ()
     fetched: float = 0.0  # 0: never
     failed: float = 0.0
     error: str = ""  # of the last attempt; any papers are then from an earlier one
 
 
-def find(query: Papers, *, until: str | None = None, limit: int = 10, fresh: float = FRESH, rest: float = 0) -> Found:
+def find(
+    query: Papers, *, until: str | None = None, limit: int = 10, fresh: float = FRESH, rest: float = 0
+) -> SearchResult:
     """Search, unless the cache has an answer younger than `fresh` seconds or a failure younger than `rest`."""
     from pydantic import TypeAdapter, ValidationError
 
@@ -47,18 +49,18 @@ def find(query: Papers, *, until: str | None = None, limit: int = 10, fresh: flo
     # arXiv's limit on requests is per user, so it holds across processes too.
     with locks.exclusive(folder / "lock"):
         try:
-            known = TypeAdapter(Found).validate_json(path.read_bytes())
+            known = TypeAdapter(SearchResult).validate_json(path.read_bytes())
         except (FileNotFoundError, ValidationError):
-            known = Found()
+            known = SearchResult()
         if 0 <= time.time() - known.fetched < fresh:
-            return Found(known.papers, known.fetched)
+            return SearchResult(known.papers, known.fetched)
         if 0 <= time.time() - known.failed < rest:
             return known
         last = folder / "last-request"
         if last.exists():
             time.sleep(min(search.DELAY, max(0, last.stat().st_mtime + search.DELAY - time.time())))
         try:
-            found = Found(tuple(search.fetch(wanted, query.min_stars, limit)), time.time())
+            found = SearchResult(tuple(search.fetch(wanted, query.min_stars, limit)), time.time())
         except SearchError as error:
             found = replace(known, failed=time.time(), error=str(error))
         finally:
@@ -78,7 +80,7 @@ def marked(papers: Sequence[Paper], ledger: Ledger) -> list[Paper]:
     return [replace(paper, tried=tried(paper)) for paper in papers]
 
 
-def headline(paper: Paper) -> str:
+def paper_line(paper: Paper) -> str:
     stars = "" if paper.stars is None else f" ({paper.stars} stars)"
     code = f" {paper.repository}{stars}" if paper.repository else ""
     return f"[{'tried' if paper.tried else 'new'}] arXiv:{paper.id} ({paper.published}) {paper.title[:200]}{code}"
@@ -93,7 +95,7 @@ def for_brief(config: Config, ledger: Ledger, notify: Callable[[str], None]) -> 
         if found.error and not found.papers:
             raise SearchError(found.error)
         papers = sorted(marked(found.papers, ledger), key=lambda paper: paper.tried)[:IN_BRIEF]
-        return [f"{headline(paper)}: {textwrap.shorten(paper.abstract, 280)}" for paper in papers]
+        return [f"{paper_line(paper)}: {textwrap.shorten(paper.abstract, 280)}" for paper in papers]
     except Exception as error:
         notify(f"The brief has no papers. {error}")
         return []

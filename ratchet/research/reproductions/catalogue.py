@@ -8,7 +8,7 @@ from ratchet.errors import InputError, MissingExtraError
 from ratchet.value_type import value_type
 
 if TYPE_CHECKING:
-    from ratchet.research.reproductions.manifest import Manifest
+    from ratchet.research.reproductions.manifest import PaperManifest
 
 BUNDLED = Path(__file__).parent / "bundled"
 
@@ -16,7 +16,7 @@ BUNDLED = Path(__file__).parent / "bundled"
 @value_type()
 class Reproduction:
     folder: Path
-    manifest: "Manifest"
+    manifest: "PaperManifest"
 
     def changes(self, read: Callable[[str], bytes | None]) -> dict[str, bytes]:
         """The new content of each file that changes. `read` gives a file as it is, or None."""
@@ -55,13 +55,13 @@ class Reproduction:
 
 def catalogue(root: Path) -> dict[str, Reproduction]:
     """The bundled reproductions and those in `root/reproductions/`, which win where a key is in both."""
-    from ratchet.research.reproductions.manifest import read_manifest  # pydantic is slow to import
+    from ratchet.research.reproductions.manifest import read_paper_manifest  # pydantic is slow to import
 
     found: dict[str, Reproduction] = {}
     for parent in (BUNDLED, root / "reproductions"):
         keys = set()
         for path in sorted(parent.glob("*/paper.y*ml")):
-            manifest = read_manifest(path)
+            manifest = read_paper_manifest(path)
             if manifest.key in keys:
                 raise InputError(f"Two folders in {parent} have the key {manifest.key}. Give each its own.")
             keys.add(manifest.key)

@@ -21,52 +21,52 @@ def _relative(path: str) -> str:
     return path
 
 
-Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[tuple[Name, ...], Field(min_length=1)]
+Filled = Annotated[str, Field(min_length=1)]
+FilledList = Annotated[tuple[Filled, ...], Field(min_length=1)]
 RelativePath = Annotated[str, AfterValidator(_relative)]
 
 
 @with_config(ConfigDict(extra="forbid"))
 @value_type()
-class Edit:
+class Replacement:
     path: RelativePath
-    old: Name
+    old: Filled
     new: str
 
 
 @with_config(ConfigDict(extra="forbid"))
 @value_type()
-class Manifest:
+class PaperManifest:
     key: Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$")]
-    arxiv: Name
-    title: Name
-    organisation: Name
+    arxiv: Filled
+    title: Filled
+    organisation: Filled
     date: datetime.date
-    topics: Names
+    topics: FilledList
     level: Literal["L0", "L1", "L2", "L3"]
     fidelity: Literal["full_pipeline", "core_mechanism", "concept_demo"]
     datasets: tuple[str, ...]
-    baseline: Name
-    metrics: tuple[Name, ...]
+    baseline: Filled
+    metrics: tuple[Filled, ...]
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**31)], ...]
-    budget: Name
-    devices: Names
+    budget: Filled
+    devices: FilledList
     omitted: tuple[str, ...]
     online_ab: str = ""
     reported: tuple[str, ...] = ()  # the paper's own figures
     tier: str = ""  # by default the campaign's last scoring tier
     add: dict[RelativePath, RelativePath] = field(default_factory=dict)  # in the repository -> in this folder
-    edits: tuple[Edit, ...] = ()
+    edits: tuple[Replacement, ...] = ()
 
     @property
     def trains(self) -> bool:
         return self.level in ("L2", "L3")
 
 
-_MANIFEST = TypeAdapter(Manifest)
+_MANIFEST = TypeAdapter(PaperManifest)
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_paper_manifest(path: Path) -> PaperManifest:
     try:
         import yaml
     except ImportError:
@@ -92,7 +92,7 @@ def read_manifest(path: Path) -> Manifest:
     raise InputError("\n  ".join([f"{path} cannot be used:", *causes]) + "\nCorrect it and try again.")
 
 
-def _flaws(manifest: Manifest, folder: Path) -> Iterator[str]:
+def _flaws(manifest: PaperManifest, folder: Path) -> Iterator[str]:
     for name in (*manifest.add.values(), "checks.py"):
         if not (folder / name).is_file():
             yield f"Its folder has no {name}"

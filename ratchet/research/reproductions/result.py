@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import orjson
 
-from ratchet.research.reproductions.manifest import Manifest
+from ratchet.research.reproductions.manifest import PaperManifest
 from ratchet.rules.statistics import mean_interval
 from ratchet.text.summaries import number
 from ratchet.value_type import value_type
@@ -20,7 +20,7 @@ LEVELS = {
     "L2": "L2, real training with a control on public data",
     "L3": "L3, near the paper's pipeline",
 }
-Outcome = Literal["gain", "loss", "inconclusive", "smoke", "checked", "failed"]
+Conclusion = Literal["gain", "loss", "inconclusive", "smoke", "checked", "failed"]
 
 
 @value_type()
@@ -34,7 +34,7 @@ class Spread:
 
 
 @value_type()
-class Run:
+class SeedRun:
     score: float | None
     seconds: float
     metrics: dict[str, Any]
@@ -44,20 +44,20 @@ class Run:
 @value_type()
 class Pair:
     seed: int
-    control: Run
-    treatment: Run
+    control: SeedRun
+    treatment: SeedRun
 
 
 @value_type(kw_only=True)
-class Result:
+class ReproductionResult:
     schema: str = "ratchet.reproduction.v1"
     row: str
     time: str
-    outcome: Outcome
+    outcome: Conclusion
     summary: str
     level: str | None  # what this run supports, which after a failure is less than the manifest's
     diagnostic_only: bool
-    manifest: Manifest  # the paper's own figures are in `reported`, and nowhere else
+    manifest: PaperManifest  # the paper's own figures are in `reported`, and nowhere else
     commit: str  # of the control
     treatment_commit: str | None
     platform: dict[str, str]
@@ -78,19 +78,19 @@ def interval_text(spread: Spread, form: str = "+.4g") -> str:
     return "none" if spread.low is None else f"{spread.low:{form}} to {spread.high:{form}}"
 
 
-def write(result: Result, folder: Path) -> None:
+def write(result: ReproductionResult, folder: Path) -> None:
     """The folder appears whole, with read-only files, and is never written to again."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         (draft := Path(scratch, "draft")).mkdir()
         (draft / "result.json").write_bytes(orjson.dumps(result, option=orjson.OPT_INDENT_2) + b"\n")
-        (draft / "report.md").write_text(report(result), encoding="utf-8")
+        (draft / "report.md").write_text(report_text(result), encoding="utf-8")
         for file in draft.iterdir():
             file.chmod(0o444)
         draft.rename(folder)
 
 
-def report(result: Result) -> str:
+def report_text(result: ReproductionResult) -> str:
     paper = result.manifest
     omitted = "\n".join(f"- {_text(part)}" for part in paper.omitted) or "Nothing."
     parts = [
@@ -122,7 +122,7 @@ def report(result: Result) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _table(result: Result) -> str:
+def _table(result: ReproductionResult) -> str:
     names = [name for name in result.manifest.metrics if name != result.metric]
     rows = [["Seed", "Control", "Treatment", "Gain", *(f"{_text(name)} (control, treatment)" for name in names)]]
     rows.append(["---"] * len(rows[0]))

@@ -19,7 +19,15 @@ from ratchet.ledger.replay import PinnedConfig, Revision
 from ratchet.measure import process
 from ratchet.measure.fingerprints import digest
 from ratchet.research.reproductions.catalogue import Reproduction
-from ratchet.research.reproductions.result import Outcome, Pair, Result, Run, interval_text, spread_of, write
+from ratchet.research.reproductions.result import (
+    Conclusion,
+    Pair,
+    ReproductionResult,
+    SeedRun,
+    interval_text,
+    spread_of,
+    write,
+)
 from ratchet.research.runs import measure_all
 from ratchet.rows.details import Reproduce, typed
 from ratchet.rows.row import Gain, Measurement
@@ -43,7 +51,7 @@ def reproduce(
     seeds: Sequence[int] = (),
     workers: int = 1,
     from_baseline: bool = False,
-) -> tuple[Result, Path]:
+) -> tuple[ReproductionResult, Path]:
     """Return the result and its folder. What has been measured before is not measured again."""
     manifest = paper.manifest
     with campaign.writing():
@@ -58,7 +66,7 @@ def reproduce(
             earlier = campaign.root / known["folder"] / "result.json"
             if known["inputs"] == inputs and known["outcome"] != "failed" and earlier.exists():
                 campaign.notify(f"{manifest.key} has run on these seeds before; give other seeds for new evidence.")
-                return TypeAdapter(Result).validate_json(earlier.read_bytes()), earlier.parent
+                return TypeAdapter(ReproductionResult).validate_json(earlier.read_bytes()), earlier.parent
 
         description = f"{manifest.key}: {manifest.title} (arXiv:{manifest.arxiv})"
         commit = campaign.git.commit(tree, [control.commit], description) if tree != control.tree else None
@@ -123,13 +131,13 @@ def _record(
     flaw: str,
     description: str,
     inputs: str,
-) -> tuple[Result, Path]:
+) -> tuple[ReproductionResult, Path]:
     """`runs` alternate: the control, then the treatment."""
     config, manifest = campaign.config, paper.manifest
     metric, sign = config.metric_of(tier), config.sign_of(tier)
     failed = next((run for run in runs if run.failure), None)
     before = after = gain = None
-    outcome: Outcome
+    outcome: Conclusion
     if flaw:
         outcome, summary = "failed", flaw
     elif failed:  # a mean of the seeds that survived would flatter it
@@ -171,10 +179,10 @@ def _record(
         measurements=tuple(runs),
     )
     shown = [
-        Run(run.score, run.seconds, {n: run.metrics[n] for n in manifest.metrics if n in run.metrics}, run.cause)
+        SeedRun(run.score, run.seconds, {n: run.metrics[n] for n in manifest.metrics if n in run.metrics}, run.cause)
         for run in runs
     ]
-    result = Result(
+    result = ReproductionResult(
         row=row.id,
         time=row.time,
         outcome=outcome,

@@ -23,7 +23,7 @@ UNSEEN = (
 )
 
 
-class Sharing:
+class Collisions:
     """For all the threads of one loop. Until its tiers are known to keep apart, a trial has its host to itself."""
 
     def __init__(self, campaign: Campaign) -> None:

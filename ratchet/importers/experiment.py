@@ -9,10 +9,10 @@ from typing import Any, Literal
 from ratchet.config.schema import Direction
 from ratchet.value_type import value_type
 
-Outcome = Literal["keep", "discard", "crash", "baseline"]
+LogOutcome = Literal["keep", "discard", "crash", "baseline"]
 
 # The first word that is listed here decides, so that "keep (reworked)" is a keep and "checks_failed" is no crash.
-OUTCOMES: dict[Outcome, str] = {
+OUTCOMES: dict[LogOutcome, str] = {
     "baseline": "baseline base rebaseline initial init",
     "keep": "keep kept accept accepted adopt adopted improved win best merged promote promoted success pass yes true",
     "discard": "discard discarded revert reverted reject rejected rollback regression regressed worse skip skipped "
@@ -20,11 +20,11 @@ OUTCOMES: dict[Outcome, str] = {
     "crash": "crash crashed error fail failed failure timeout oom killed nan diverged",
 }
 _OUTCOME_OF = {word: outcome for outcome, words in OUTCOMES.items() for word in words.split()}
-_MARKS: dict[str, Outcome] = {**dict.fromkeys("1y✅✓✔", "keep"), **dict.fromkeys("0n❌✗✘", "discard"), "💥": "crash"}
+_MARKS: dict[str, LogOutcome] = {**dict.fromkeys("1y✅✓✔", "keep"), **dict.fromkeys("0n❌✗✘", "discard"), "💥": "crash"}
 
 
 @value_type()
-class Options:
+class LogOptions:
     """What the user says about a log. It overrules the file."""
 
     metric: str | None = None
@@ -33,7 +33,7 @@ class Options:
 
 
 @value_type(kw_only=True)
-class Entry:
+class Experiment:
     """One experiment, as its log tells it."""
 
     line: int
@@ -52,7 +52,7 @@ class Entry:
     uneven: bool = False  # its line has more or fewer cells than the header
 
 
-def outcome_of(status: str) -> Outcome | None:
+def outcome_of(status: str) -> LogOutcome | None:
     words = re.findall("[a-z]+", unicodedata.normalize("NFKC", status).lower())
     mark = _MARKS.get(status.lower().strip(" \ufe0f"))
     return next((_OUTCOME_OF[word] for word in words if word in _OUTCOME_OF), mark)

@@ -17,7 +17,7 @@ from ratchet.config.load import parse_config, read_config
 from ratchet.config.schema import Config, Tier
 from ratchet.decision.candidate import Candidate, capture
 from ratchet.decision.record import write_rows_and_move
-from ratchet.decision.stack import Step
+from ratchet.decision.stack import StackStep
 from ratchet.decision.trial import CheckpointError, measure_sound_tree
 from ratchet.errors import ConfigError, GitError, RatchetError, named
 from ratchet.executors.in_place import InPlaceExecutor
@@ -50,7 +50,7 @@ def snapshot(campaign: Campaign, description: str) -> Candidate:
     return found
 
 
-class Ends:
+class SeriesEnds:
     """Runs under one evaluator, of which none is made twice. `before` is the ledger whose series goes on."""
 
     def __init__(
@@ -122,7 +122,7 @@ class Ends:
             rescaled or old.metric.name != new.metric.name or commands[0] != commands[1]
         )
 
-    def row(self, event: str, baseline: Revision, tip: Revision, steps: Sequence[Step], **fields: Any) -> Row:
+    def row(self, event: str, baseline: Revision, tip: Revision, steps: Sequence[StackStep], **fields: Any) -> Row:
         """The row from which the series goes on. Its summary ends with the total."""
         accepted = [(step.old, step.new) for step in steps if step.accepted]
         self.require("The checkpoint", [baseline.tree, *(tree for pair in accepted for tree in pair), tip.tree])
@@ -178,7 +178,7 @@ def standing_of(state: State) -> Standing:
 
 
 @contextmanager
-def measuring(campaign: Campaign, before: Ledger, tree: str, home: str, files: Iterable[str]) -> Iterator[Ends]:
+def measuring(campaign: Campaign, before: Ledger, tree: str, home: str, files: Iterable[str]) -> Iterator[SeriesEnds]:
     """Take the config and the frozen files of `tree`. Afterwards, even after a kill, the files are `home` again.
 
     `files` is as for `pin_of`.
@@ -207,7 +207,7 @@ def measuring(campaign: Campaign, before: Ledger, tree: str, home: str, files: I
     with InPlaceExecutor(
         workspace, fingerprints, show_progress=campaign.show_progress, is_baseline=True, probing=is_new_here, then=home
     ) as executor:
-        yield Ends(campaign, before, executor, fingerprints)
+        yield SeriesEnds(campaign, before, executor, fingerprints)
 
 
 def _config_in(git: Git, path: str, tree: str) -> tuple[Config, str]:
