@@ -236,6 +236,13 @@ class Batch:
                 raise self._errors.failure()
             return os.fsdecode(bytes(answer[: -len(end)]))
 
+    def end(self) -> None:
+        """The next request starts it again."""
+        with self._turn:
+            if self._process is not None:
+                self._process = None
+                self._end()
+
 
 def _end(process: Any) -> None:
     """Let git end by itself, and wait: whoever cleans up after Ctrl-C must not race with it."""

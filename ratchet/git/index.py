@@ -1,12 +1,15 @@
 """The user's index, reached as `git.index`, and private ones, made by `git.private_index`."""
 
 import os
+import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from ratchet.errors import GitError
 from ratchet.git.command import Command
 from ratchet.git.values import RAW_DIFF, Change, Entry, Listing, parse_changes
+
+REFRESH_SECONDS = 2.0
 
 
 class UserIndex:
@@ -71,6 +74,7 @@ class UserIndex:
 class PrivateIndex:
     def __init__(self, command: Command, file: Path) -> None:
         self._command, self._file = command, file
+        self._refresh_at = 0.0
 
     def _run(self, *args: str, stdin: str = "") -> str:
         settings = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "index.skipHash=true")
@@ -88,11 +92,17 @@ class PrivateIndex:
     def reset(self, tree: str) -> None:
         """No file is touched, and what is known of unchanged ones is kept."""
         self._run("read-tree", "--reset", tree)
+        self._refresh_at = 0.0
 
     def listing(self) -> Listing:
         options = ("--untracked-files=all", "--ignored=matching", "--ignore-submodules=none", "--no-renames")
         found = Listing([], [], [], [])
-        for line in self._run("status", "--porcelain=v2", "-z", *options).split("\0"):
+        # Git would write the whole index again after every edit, only to note the times of a file or two.
+        refreshing = time.monotonic() >= self._refresh_at
+        if refreshing:
+            self._refresh_at = time.monotonic() + REFRESH_SECONDS
+        status = ("status",) if refreshing else ("--no-optional-locks", "status")
+        for line in self._run(*status, "--porcelain=v2", "-z", *options).split("\0"):
             if line.startswith("!"):
                 found.ignored.append(line[2:])
             elif line.startswith("?"):
@@ -122,6 +132,7 @@ class PrivateIndex:
 
     def switch(self, source: str, target: str) -> None:
         """Turn the files from one tree's into another's. Git touches nothing if that would overwrite an edit."""
+        self._run("update-index", "-q", "--ignore-submodules", "--refresh")  # to it, a new time is an edit
         self._run("read-tree", "-m", "-u", source, target)
 
     def restore(self, tree: str, paths: Iterable[str]) -> None:

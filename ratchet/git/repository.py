@@ -11,6 +11,7 @@ from ratchet.git.command import Batch, Command, require_version
 from ratchet.git.history import History
 from ratchet.git.index import PrivateIndex, UserIndex
 from ratchet.git.lfs import Lfs
+from ratchet.git.objects import Objects
 from ratchet.git.remotes import Remotes
 from ratchet.git.values import RAW_DIFF, Change, Entry, Head, Move, parse_changes
 from ratchet.git.worktrees import Worktrees
@@ -48,8 +49,7 @@ class Git:
         self._command = command = Command(self.root)
         self.history, self.index = History(command), UserIndex(command)
         self.remotes, self.worktrees = Remotes(command), Worktrees(command)
-        self.lfs = Lfs(command)
-        self._commits = Batch(command, "hash-object", "-w", "-t", "commit", "--no-filters", "--stdin-paths")
+        self.lfs, self.objects = Lfs(command), Objects(command, self.git_dir)
         self._diffs = Batch(command, "diff-tree", "--stdin", "-r", *RAW_DIFF)
         self._updates = Batch(command, "update-ref", "-m", "ratchet", "--stdin")
 
@@ -197,12 +197,7 @@ class Git:
             return self._commit_as_user(tree, parents, self.secrets_for(words).remove(words).encode())
         who = f"{_NOBODY['name']} <{_NOBODY['email']}> {int(time.time())} +0000"
         links = "".join(f"parent {parent}\n" for parent in dict.fromkeys(parents))
-        draft = self.git_dir / f"ratchet-commit-{os.urandom(6).hex()}"
-        try:
-            draft.write_bytes(f"tree {tree}\n{links}author {who}\ncommitter {who}\n\n".encode() + text)
-            return self._commits.ask(f"{draft}\n")
-        finally:
-            draft.unlink(missing_ok=True)
+        return self.objects.write("commit", f"tree {tree}\n{links}author {who}\ncommitter {who}\n\n".encode() + text)
 
     def secrets_for(self, *texts: str) -> Secrets:
         """Finding the env files below the root takes a `git status`, which most texts can spare."""
