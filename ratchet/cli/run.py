@@ -6,6 +6,7 @@ import click
 from ratchet.cli.options import campaign_option, json_option, open_campaign
 from ratchet.cli.output import exit_code, print_row
 from ratchet.decision.judge import judge
+from ratchet.rows.details import Proposed
 from ratchet.text.clean import head
 
 
@@ -22,7 +23,7 @@ def command(message: str, lesson: str | None, simplify: bool, dry_run: bool, nam
     Exits 0 for a keep, 1 for a discard, 2 if nothing was decided, and 3 if frozen data or a file outside
     the editable surface changed.
     """
-    details = {"lesson": head(lesson, 2000)} if lesson else None
+    details = Proposed(lesson=head(lesson, 2000)) if lesson else None
     row = judge(campaign := open_campaign(name), message, simplify=simplify, dry_run=dry_run, details=details)
     print_row(row, as_json)
     if row.noise and row.decision == "discard" and not dry_run:

@@ -14,7 +14,7 @@ from ratchet.config.load import read_config
 from ratchet.config.patterns import matching
 from ratchet.config.schema import Config, Tier
 from ratchet.decision.regions import marked_files
-from ratchet.decision.trial import CheckpointError, measure_sound_tree
+from ratchet.decision.retries import CheckpointError, measure_sound_tree, retry_new_tree
 from ratchet.errors import ConfigError, GitError, named
 from ratchet.executors.in_place import InPlaceExecutor
 from ratchet.git.repository import Git
@@ -28,10 +28,9 @@ from ratchet.rules.budget import resolution_of
 from ratchet.rules.history import FIRST_SEED
 from ratchet.rules.memory import Memory, learn, summarize
 from ratchet.rules.regions import WORD
-from ratchet.rules.retries import is_worth_a_retry
 from ratchet.rules.surfaces import surfaces_of, with_new_tests
 from ratchet.rules.timing import scores_a_timing
-from ratchet.rules.trial import SeriesSummary, Trial
+from ratchet.rules.trial import RunRequest, SeriesSummary, Trial
 from ratchet.rules.verdict import next_baseline_run
 from ratchet.text.summaries import number, uncommitted
 
@@ -75,9 +74,7 @@ def baseline(campaign: Campaign) -> Row:
             workspace, fingerprints, show_progress=campaign.show_progress, is_baseline=True, probing=True
         ) as executor:
             while request := next_baseline_run(config, trial):
-                run = measure_sound_tree(executor, request) if trial.runs else executor.measure(request)
-                if is_worth_a_retry(run, 0.0, has_passed=False) and not trial.runs:
-                    run = executor.measure(request)
+                run = (measure_sound_tree if trial.runs else _first_run)(executor.measure, request)
                 if needs_own_seeds(config, run) and ((trial.runs[-1:] and trial.runs[-1].varied) or run.failure):
                     workspace.pin, own_seeds = replace(workspace.pin, vary_seeds=False), [_OWN_SEEDS]
                     trial = replace(trial, runs=tuple(one for one in trial.runs if one.seed == FIRST_SEED))
@@ -108,6 +105,10 @@ def baseline(campaign: Campaign) -> Row:
         workspace.adopt_draft()
         campaign.ledger.append([row], pin=workspace.pin)
         return row
+
+
+def _first_run(measure: Callable[[RunRequest], Measurement], request: RunRequest) -> Measurement:
+    return retry_new_tree(measure(request), lambda _failed: measure(request), retries=1)
 
 
 def refuse_wrong_branch(campaign: Campaign) -> None:

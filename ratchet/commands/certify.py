@@ -9,8 +9,8 @@ from ratchet.commands.status import status
 from ratchet.config.schema import Config, Tier
 from ratchet.decision.candidate import require_clean
 from ratchet.decision.remeasure import SEEDS, fresh_seeds, measure_in_turn
+from ratchet.decision.retries import CheckpointError
 from ratchet.decision.stack import current_steps
-from ratchet.decision.trial import CheckpointError
 from ratchet.errors import ConfigError, InputError, RatchetError
 from ratchet.executors.in_place import Executor, InPlaceExecutor, in_place_executor
 from ratchet.git.repository import Git

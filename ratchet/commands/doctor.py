@@ -12,7 +12,7 @@ from ratchet.config.load import read_config
 from ratchet.config.schema import Config, Tier
 from ratchet.decision.candidate import capture
 from ratchet.decision.remeasure import fresh_seeds
-from ratchet.decision.trial import CheckpointError
+from ratchet.decision.retries import CheckpointError
 from ratchet.errors import ConfigError, GitError, RatchetError, named
 from ratchet.executors.in_place import InPlaceExecutor, in_place_executor
 from ratchet.git.values import Entry

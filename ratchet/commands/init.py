@@ -16,7 +16,7 @@ from ratchet.campaign import Campaign
 from ratchet.commands.baseline import baseline, refuse_wrong_branch
 from ratchet.config.base import Command
 from ratchet.config.load import config_from
-from ratchet.decision.trial import CheckpointError
+from ratchet.decision.retries import CheckpointError
 from ratchet.errors import ConfigError, GitError, RatchetError, named
 from ratchet.git.repository import Git
 from ratchet.git.values import Entry, Head, Move

@@ -19,6 +19,7 @@ from ratchet.ledger.ledger import Ledger, Pinned, parse_row, read_pin, stored
 from ratchet.ledger.replay import Revision, State
 from ratchet.rows.details import Carried
 from ratchet.rows.row import Row
+from ratchet.text.amounts import counted
 from ratchet.text.summaries import uncommitted
 
 
@@ -162,7 +163,7 @@ def _sealed(git: Git, row: Row) -> Row:
 
 
 def _summary(news: int, left: list[StackStep]) -> str:
-    text = f"Took in {news} row{'s' * (news != 1)}."
+    text = f"Took in {counted(news, 'row')}."
     if keeps := [step.row.id for step in left if not step.accepted]:
         text += f" Both clones went on, so these keeps are judged again on top of the others: {named(keeps, 20)}."
     if accepted := [step.row.id for step in left if step.accepted]:

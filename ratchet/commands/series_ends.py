@@ -17,18 +17,20 @@ from ratchet.config.load import parse_config, read_config
 from ratchet.config.schema import Config, Tier
 from ratchet.decision.candidate import Candidate, capture
 from ratchet.decision.record import write_rows_and_move
+from ratchet.decision.remeasure import measure_in_turn
+from ratchet.decision.retries import CheckpointError, measure_sound_tree
 from ratchet.decision.stack import StackStep
-from ratchet.decision.trial import CheckpointError, measure_sound_tree
 from ratchet.errors import ConfigError, GitError, RatchetError, named
 from ratchet.executors.in_place import InPlaceExecutor
 from ratchet.git.repository import Git
 from ratchet.git.values import Head
 from ratchet.ledger.ledger import Ledger, Pinned
 from ratchet.ledger.replay import PinnedConfig, Revision, State
+from ratchet.measure.evaluator import Watch
 from ratchet.measure.fingerprints import digest
 from ratchet.rows.details import Before, Carried, Standing
 from ratchet.rows.row import Gain, Measurement, Row
-from ratchet.rules.comparison import compare, paired_runs
+from ratchet.rules.comparison import compare
 from ratchet.rules.history import FIRST_SEED
 from ratchet.rules.trial import RunRequest
 from ratchet.text.summaries import number
@@ -77,26 +79,25 @@ class SeriesEnds:
     def tier(self) -> Tier:
         return next(tier for tier in reversed(self.config.inline) if tier.role == "score")
 
-    def run(self, request: RunRequest) -> Measurement:
+    @property
+    def fingerprint(self) -> str:
+        return self.executor.fingerprint
+
+    def measure(self, request: RunRequest, watch: Watch | None = None) -> Measurement:
         wanted = request.tree, request.tier.name, request.seed
         for run in self.runs:
             if (run.tree, run.tier, run.seed) == wanted and not run.borrowed:
                 return run
-        self.runs.append(measure_sound_tree(self.executor, request))
+        self.runs.append(measure_sound_tree(self.executor.measure, request))
         return self.runs[-1]
 
     def paired(self, trees: Sequence[str], tier: Tier, seeds: int) -> list[Measurement]:
         """Up to the first failure."""
-        runs = []
-        for request in paired_runs(trees, tier, range(FIRST_SEED, FIRST_SEED + seeds)):
-            runs.append(self.run(request))
-            if runs[-1].failure:
-                break
-        return runs
+        return measure_in_turn(self, tier, trees, range(FIRST_SEED, FIRST_SEED + seeds))
 
     def failure(self, trees: Sequence[str], checks: Sequence[Tier] = ()) -> Measurement | None:
         """Score the trees, once they have passed those of these tiers that are checks."""
-        gates = (self.run(RunRequest(tree, t, FIRST_SEED)) for tree in trees for t in checks if t.role == "check")
+        gates = (self.measure(RunRequest(tree, t, FIRST_SEED)) for tree in trees for t in checks if t.role == "check")
         failed = next((run for run in gates if run.failure), None)
         return failed or next((run for run in self.paired(trees, self.tier, self.seeds) if run.failure), None)
 

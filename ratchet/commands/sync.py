@@ -25,6 +25,7 @@ from ratchet.rows.details import Carried
 from ratchet.rows.row import NO_WORSE, Row
 from ratchet.rules.memory import Memory
 from ratchet.rules.trial import Trial, Verdict
+from ratchet.text.amounts import counted
 from ratchet.text.clean import one_line
 from ratchet.text.summaries import status_after
 
@@ -172,7 +173,7 @@ class _Stack:
             return named([f"{step.row.id} ({one_line(step.row.description, 40)})" for step in steps], 20)
 
         count = sum(not step.accepted for step in self.steps)
-        parts = [f"Carried {count} keep{'s' * (count != 1)} to {base}."]
+        parts = [f"Carried {counted(count, 'keep')} to {base}."]
         for why in dict.fromkeys(why for _, why in self.dropped):
             steps = [step for step, other in self.dropped if other == why]
             parts.append(f"{_SAID.get(why, f'Dropped for {why}:')} {listed(steps)}.")

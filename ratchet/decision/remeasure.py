@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ratchet.config.schema import Tier
-from ratchet.decision.trial import CheckpointError
+from ratchet.decision.retries import CheckpointError
 from ratchet.executors.in_place import Executor
 from ratchet.measure.evaluator import Watch
 from ratchet.rows.row import Measurement

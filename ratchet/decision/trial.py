@@ -5,32 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ratchet.config.schema import Config, Tier
+from ratchet.decision.retries import measure_checkpoint, retry_new_tree
 from ratchet.decision.stopping import measure_until_known
-from ratchet.errors import RatchetError, named
+from ratchet.errors import named
 from ratchet.executors.in_place import Executor, SurfaceViolationError
 from ratchet.ledger.ledger import Ledger
 from ratchet.rows.row import Measurement
 from ratchet.rules.history import Memory, next_seed, runs_of
 from ratchet.rules.items import paired_runs
 from ratchet.rules.machines import elsewhere, machine_of, made_on
-from ratchet.rules.retries import is_worth_a_retry, looks_passing, may_be_the_seed
 from ratchet.rules.second_metric import decide
 from ratchet.rules.trial import RunRequest, Trial, Verdict
 
 TrialResult = tuple[Verdict, tuple[Measurement, ...]]
 
 DEAR_SECONDS = 10.0
-
-
-class CheckpointError(RatchetError):
-    """The tree to compare with cannot be measured, which is no fault of the candidate."""
-
-    def __init__(self, what: str, run: Measurement, *notes: str) -> None:
-        details = "\n".join([*(run.stderr.strip() or run.stdout.strip()).splitlines()[-12:], *notes])
-        super().__init__(
-            f"{what} failed on the tier `{run.tier}`: {run.cause}. "
-            f"Nothing was decided; mend the evaluator or its environment.\n{details}".strip()
-        )
 
 
 def run_trial(
@@ -85,15 +74,6 @@ def run_to_verdict(
         return error.verdict(runs.tier), runs.trial.runs
 
 
-def measure_sound_tree(executor: Executor, request: RunRequest) -> Measurement:
-    """For a tree that has passed before, so that any crash may be passing."""
-    for _ in range(3):
-        run = executor.measure(request)
-        if run.failure != "crash" or looks_passing(run):  # the executor has retried those already
-            break
-    return run
-
-
 class _TrialRuns:
     """Makes a trial's runs, and sees to it that a keep rests only on what the commit alone would score."""
 
@@ -116,13 +96,15 @@ class _TrialRuns:
         if before and before[-1].borrowed and before[-1].seconds > DEAR_SECONDS and request.tier is self._last_scoring:
             self._stop_borrowing(request)
             return
-        run = self._measure(replace(request, borrow_from=trial.checkpoint * self._borrowing))
-        for _ in range(2):
-            if not is_worth_a_retry(run, self.memory.of(request.tier).seconds, has_passed=bool(before)):
-                break
-            self._borrowing &= not run.borrowed
-            run = self._measure(replace(request, borrow_from=trial.checkpoint * self._borrowing))
-            self.flags |= set() if run.failure else {"retried"}
+
+        def again(failed: Measurement) -> Measurement:
+            self._borrowing &= not failed.borrowed
+            return self._of_candidate(request)
+
+        first, usual = self._of_candidate(request), self.memory.of(request.tier).seconds
+        run = retry_new_tree(first, again, usual_seconds=usual, has_passed=bool(before))
+        if first.failure and not run.failure:
+            self.flags.add("retried")
         self._append(run)
         theirs = runs_of(trial.earlier + trial.runs, trial.checkpoint, request.tier)
         tied = run.score is not None and any((other.seed, other.score) == (run.seed, run.score) for other in theirs)
@@ -174,7 +156,8 @@ class _TrialRuns:
         self._borrowing = False
         run = self._measure(replace(request, may_stop=False))
         if run.failure:  # a download may be out of reach today
-            self._of_checkpoint(RunRequest(self.trial.checkpoint, request.tier, request.seed, baseline_inputs=True))
+            control = RunRequest(self.trial.checkpoint, request.tier, request.seed, baseline_inputs=True)
+            measure_checkpoint(self.executor.measure, control)
         standing = [one for one in self.trial.runs if not (one.borrowed and (run.rebuilt_differently or one.failure))]
         self.trial = replace(self.trial, runs=tuple(replace(one, borrowed=()) for one in standing))
         self._append(run)
@@ -182,9 +165,8 @@ class _TrialRuns:
     def _some_items(self, request: RunRequest) -> Measurement:
         """On a copy of its tree's outputs, so whether those were borrowed is for the whole runs to say."""
         ours = request.tree == self.trial.candidate
-        request = replace(request, borrow_from=self.trial.checkpoint * (ours and self._borrowing))
-        if (run := self._measure(request)).failure and (run := self._measure(request)).failure and not ours:
-            raise CheckpointError("The checkpoint itself", run)
+        if (run := (self._of_candidate if ours else self._measure)(request)).failure:
+            run = self._of_candidate(request) if ours else measure_checkpoint(self._measure, request)
         return replace(run, borrowed=())
 
     def _add_of_checkpoint(self, request: RunRequest) -> None:
@@ -194,17 +176,11 @@ class _TrialRuns:
             run.failure and (run.tree, run.tier, run.seed) == (request.tree, self.tier, request.seed) for run in known
         ):
             request = replace(request, seed=next_seed([run for run in known if run.tier == self.tier]))
-        run = measure_sound_tree(self.executor, request)
         inline = request.tier.role == "score" and not request.tier.deferred
-        if run.failure and not (inline and may_be_the_seed(run, known)):
-            raise CheckpointError("The checkpoint itself", run)
-        self._append(run)
+        self._append(measure_checkpoint(self.executor.measure, request, known if inline else ()))
 
-    def _of_checkpoint(self, request: RunRequest) -> Measurement:
-        self.tier = request.tier.name
-        if (run := measure_sound_tree(self.executor, request)).failure:
-            raise CheckpointError("The checkpoint itself", run)
-        return run
+    def _of_candidate(self, request: RunRequest) -> Measurement:
+        return self._measure(replace(request, borrow_from=self.trial.checkpoint * self._borrowing))
 
     def _measure(self, request: RunRequest) -> Measurement:
         self.tier = request.tier.name

@@ -66,7 +66,11 @@ def batch_row(session: Session, together: QueuedTrial, result: BatchRun, *, whol
 def lost_row(session: Session, trial: QueuedTrial, batch: Row, share: float) -> Row:
     showed = "a slim lead, so it waits with the near misses" if share else "no lead. It is not ruled out"
     cause = f"It was run only with other edits, last in the row {batch.id}, and its part of them showed {showed}"
-    details = {**session.details(*trial.turns), "batch": batch.id, **({"lead_share": share} if share else {})}
+    details = {
+        **session.details(*trial.turns),
+        **Proposed(batch=batch.id),
+        **(Proposed(lead_share=share) if share else {}),
+    }
     verdict = Verdict(False, "lost_in_batch", "", cause, flags=("near_miss",) if share else ())
     row = row_of(session.campaign, trial.made, (verdict, ()), details)
     return replace(row, advice=f"`ratchet restore {row.id}` and `ratchet run` judge it alone.")

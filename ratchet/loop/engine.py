@@ -19,18 +19,22 @@ from ratchet.decision.candidate import require_clean
 from ratchet.errors import InputError, RatchetError
 from ratchet.executors.isolation_check import FailsEverywhereError
 from ratchet.loop import backups
+from ratchet.loop.caught import next_caught, note_outage
 from ratchet.loop.in_place import InPlaceWorker
 from ratchet.loop.limits import Stop
 from ratchet.loop.outage import EvaluatorDownError, OutageCheck, Replay, put_in_place, turns_of
 from ratchet.loop.pending import is_agent
 from ratchet.loop.recovery import recover_pending_turns
+from ratchet.loop.schedule import Schedule
 from ratchet.loop.session import Session
 from ratchet.loop.strategies.base import Measure, Propose, Step, Strategy
 from ratchet.loop.strategies.greedy import Greedy
 from ratchet.loop.working_ahead import works_ahead
 from ratchet.loop.writer import Workers, Writer
 from ratchet.proposers.base import Proposal, Proposer, Request
+from ratchet.rows.details import Stopped
 from ratchet.rows.row import Row
+from ratchet.text.amounts import counted
 from ratchet.text.redact import Scrubber
 from ratchet.value_type import value_type
 
@@ -153,7 +157,7 @@ class _Engine:
 
     def __init__(self, session: Session, workers: Workers, strategy: Strategy, outages: OutageCheck) -> None:
         self.session, self.workers, self.strategy = session, workers, strategy
-        self.busy = 0
+        self.schedule, self.busy = Schedule(session), 0
         self._outages, self._outage_waits = outages, 0
         self._outage: EvaluatorDownError | None = None
         self._asked: WeakKeyDictionary[Step, Step] = WeakKeyDictionary()  # by what the workers were given for them
@@ -162,7 +166,7 @@ class _Engine:
     def run(self) -> Stop:
         step = self._next()
         if isinstance(step, Stop):  # no worker is set up for nothing
-            self.session.promote()
+            self.schedule.promote()
             return step
         with ExitStack() as stack:
             if stop := self._open_workers(stack):
@@ -179,7 +183,7 @@ class _Engine:
                     self.session.announce()
                 step = self._next()
             if not self._held:
-                self.session.promote()
+                self.schedule.promote()
         return step
 
     def _open_workers(self, stack: ExitStack) -> Stop | None:
@@ -193,7 +197,7 @@ class _Engine:
 
     def _wait_out(self, error: Exception, turns: list[str]) -> Stop | None:
         session = self.session
-        session.wait("evaluator_down", session.note_outage(error, turns), self._outage_waits)
+        session.wait("evaluator_down", note_outage(session, error, turns), self._outage_waits)
         self._outage_waits += 1
         if stop := session.stop():
             return replace(stop, says=f"{stop.says} The evaluator is down; the next loop judges the edits it caught.")
@@ -229,16 +233,16 @@ class _Engine:
         if self._held:
             return self._after_outage()
         if self.busy or session.pending:
-            step = self.strategy.ask(lambda: session.has_room(size))
+            step = self.strategy.ask(lambda: self.schedule.has_room(size))
             assert step or self.busy, "a strategy must not wait while its edits do and every worker is idle"
             return step
-        return self.strategy.ask(lambda: False) or session.between_turns() or self.strategy.ask(lambda: True)
+        return self.strategy.ask(lambda: False) or self.schedule.between_turns() or self.strategy.ask(lambda: True)
 
     def _start(self, step: Step) -> None:
         session, workers = self.session, self.workers
         if isinstance(step, Measure):
             return workers.measure(self._instead(step, self._outages.around(step)))
-        launcher, caught = workers.next_launcher(), session.next_caught()
+        launcher, caught = workers.next_launcher(), next_caught(session)
         proposer = Replay(caught, launcher.workspace, step.parent) if caught else step.proposer
         if lineage := None if caught else step.lineage:
             proposer = partial(_from_tree, launcher.workspace, step.parent.tree, lineage.tree, proposer)
@@ -275,13 +279,13 @@ def _record_stop(session: Session, stop: Stop) -> Row:
     session.catch_up()
     tally = session.tally
     spent = {name: getattr(tally, name) for name in ("iterations", "cost_usd", "tokens")}
-    used = [f"{tally.iterations:,} iteration{'s' * (tally.iterations != 1)}", f"{tally.seconds:,.0f} s"]
+    used = [counted(tally.iterations, "iteration"), f"{tally.seconds:,.0f} s"]
     used += [f"${tally.cost_usd:.2f}"] * bool(tally.cost_usd) + [f"{tally.tokens:,} tokens"] * bool(tally.tokens)
     row = session.campaign.row(
         "stop",
         reason=stop.reason,
         summary=f"{stop.says} Used: {', '.join(used)}.",
-        details={**session.details(), "spent": spent, "stalled": stop.stalled},
+        details={**session.details(), **Stopped(spent=spent, stalled=stop.stalled)},
     )
     session.campaign.ledger.append([row])
     session.catch_up()

@@ -6,6 +6,7 @@ from ratchet.config.schema import Config
 from ratchet.ledger.ledger import Ledger
 from ratchet.ledger.replay import State
 from ratchet.rules.machines import machine_of, made_on
+from ratchet.rules.statistics import mean, spread
 
 STANDARD_ERRORS = 2.0  # a checkpoint was picked for its good runs, so its mean alone flatters it
 
@@ -30,12 +31,10 @@ def measured_at_target(config: Config, ledger: Ledger, state: State) -> float | 
     # Scores of unlike machines make no mean. Like the standing, go by the kind that the campaign last learned from.
     runs = made_on(state.machine, runs) or made_on(machine_of(runs[-1].fingerprint), runs)
     scores = [run.score for run in runs if run.score is not None]
-    mean = scores[0] if len(set(scores)) == 1 else math.fsum(scores) / len(scores)
-    spread = math.dist(scores, [mean] * len(scores)) / math.sqrt(max(len(scores) - 1, 1))
     rows = ledger.newest(10, "baseline", "keep", "discard", "promote")
     noises = [
         row.noise for row in rows if (row.tier, row.series) == (tier.name, state.series) and row.noise is not None
     ]
-    noise = max([spread, *noises[-1:]])
-    ahead = config.sign_of(tier) * (mean - config.goal.target)
-    return mean if ahead >= STANDARD_ERRORS * noise / math.sqrt(len(scores)) else None
+    noise = max([spread(scores), *noises[-1:]])
+    ahead = config.sign_of(tier) * (mean(scores) - config.goal.target)
+    return mean(scores) if ahead >= STANDARD_ERRORS * noise / math.sqrt(len(scores)) else None

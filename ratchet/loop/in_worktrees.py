@@ -1,6 +1,5 @@
 """Many workers, each with a worktree and a thread."""
 
-import shutil
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -10,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from ratchet.campaign import Campaign
+from ratchet.checkout.untracked import move
 from ratchet.decision.candidate import Candidate, capture, saved_candidate
 from ratchet.decision.judge import refusal
 from ratchet.decision.record import VIOLATIONS, record_decision
@@ -19,9 +19,10 @@ from ratchet.executors.pool import loop_worktrees, open_pool
 from ratchet.executors.worktree import Worktree, worktree_spec
 from ratchet.loop import backups
 from ratchet.loop import main_checkout_guard as guard
+from ratchet.loop.attempts import HISTORY
 from ratchet.loop.pending import PendingTurn, call_proposer, is_agent
 from ratchet.loop.put_back import put_back
-from ratchet.loop.session import HISTORY, Session
+from ratchet.loop.session import Session
 from ratchet.loop.strategies.base import Edit, Measure, Propose, Step
 from ratchet.measure.resources import Check
 from ratchet.proposers.base import Proposer, Request
@@ -194,10 +195,8 @@ def _save(campaign: Campaign, turn: PendingTurn, worktree: Worktree) -> Candidat
         found = saved_candidate(campaign.git, campaign.pin, turn.description, turn.parent, turn.parent.commit)
         unsaved, why = ("",), str(error).rstrip(".")
     for path in unsaved:
-        aside = campaign.folder / "aside" / turn.id / path
-        aside.parent.mkdir(parents=True, exist_ok=True)
         if worktree.root.exists():
-            shutil.move(worktree.root / path, aside)
+            move(worktree.root / path, campaign.folder / "aside" / turn.id / path)
         turn.problem = (
             f"{path or 'The worktree'} cannot be committed: {why}. "
             f"It is now in ratchet/{campaign.name}/aside/{turn.id} of the git folder."

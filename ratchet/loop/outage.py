@@ -12,7 +12,7 @@ from ratchet.checkout import journal
 from ratchet.checkout.journal import Journal
 from ratchet.checkout.workspace import Workspace
 from ratchet.config.schema import Tier
-from ratchet.decision.trial import CheckpointError, measure_sound_tree
+from ratchet.decision.retries import CheckpointError, measure_sound_tree
 from ratchet.executors.in_place import Executor
 from ratchet.git.merge import ConflictError, rebase
 from ratchet.ledger.replay import Revision
@@ -82,7 +82,7 @@ class OutageCheck:
         return outside
 
     def _control(self, executor: Executor, tier: Tier) -> None:
-        run = measure_sound_tree(executor, RunRequest(self._campaign.state.checkpoint.tree, tier, FIRST_SEED))
+        run = measure_sound_tree(executor.measure, RunRequest(self._campaign.state.checkpoint.tree, tier, FIRST_SEED))
         with self._lock:
             self._down = tier if run.failure else None
             if run.failure:

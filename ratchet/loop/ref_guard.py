@@ -7,6 +7,7 @@ from ratchet.checkout.copies import Stamp, files_under
 from ratchet.errors import named
 from ratchet.git.values import Move
 from ratchet.loop.put_back import drop_stale_locks
+from ratchet.rows.details import Reset
 
 _STORES = ("refs/heads", "refs/tags", "refs/stash", "logs/refs/stash", "packed-refs", "reftable/tables.list")
 
@@ -52,7 +53,7 @@ class RefGuard:
         names = [ref.split("/", 2)[2] for ref in moved] + ["the stash"] * bool(dropped)
         summary = f"Put back {named(names)}, which the turn had changed."
         summary += f" It had left {named([commit[:12] for commit in saved])} there." * bool(saved)
-        details = {"spares": "refs", "also_saved": saved}
+        details = Reset(spares="refs", also_saved=saved)
         campaign.ledger.append([campaign.row("reset", summary=summary, git_action="put_back", details=details)])
 
     def _has_changed(self) -> bool:

@@ -1,8 +1,6 @@
 """One loop's accounts: what it has spent, what it owes a proposer, and whether it may go on."""
 
-import collections
 import functools
-import itertools
 import os
 import time
 from collections.abc import Callable
@@ -10,39 +8,30 @@ from dataclasses import replace
 from typing import Any
 
 from ratchet.campaign import Campaign
-from ratchet.commands.follow_up import follow_up
-from ratchet.commands.promote import RunTrial, promote
+from ratchet.commands.promote import RunTrial
 from ratchet.config.loop import Loop
-from ratchet.decision.candidate import require_clean
-from ratchet.decision.trial import CheckpointError
 from ratchet.ledger.replay import Revision
 from ratchet.loop import goal, limits
 from ratchet.loop.announcer import Announcer
+from ratchet.loop.attempts import HISTORY, Attempts
 from ratchet.loop.backups import Backups, report
 from ratchet.loop.brief import brief
 from ratchet.loop.hooks import run_hook
 from ratchet.loop.limits import Stop, Tally
-from ratchet.loop.outage import FAILURES
-from ratchet.loop.pending import PendingTurn, call_proposer, details_of, is_agent, turns_in
+from ratchet.loop.pending import PendingTurn, call_proposer, details_of, is_agent
 from ratchet.loop.put_back import put_back
 from ratchet.loop.ref_guard import RefGuard
 from ratchet.loop.saved_state import FILE, LoopState, Wait, append_line, last_line
 from ratchet.loop.steering import Steering
 from ratchet.measure.fingerprints import digest
 from ratchet.proposers import choose
-from ratchet.proposers.base import Attempt, Proposal, Proposer, Request
+from ratchet.proposers.base import Proposal, Proposer, Request
 from ratchet.proposers.launcher import Launcher
 from ratchet.proposers.roles import AgentRoles
-from ratchet.rows.details import Outage, Proposed, typed
+from ratchet.rows.details import Note
 from ratchet.rows.row import Row
-from ratchet.rules import near_misses
-from ratchet.rules.history import Memory
-from ratchet.rules.reopening import is_contradicted
-from ratchet.text.redact import Scrubber
 
-HISTORY = 1000
 POLL = 0.1
-MOST_CAUGHT = 20
 FAULTS = {"rate_limit": "The agent's service is limited or down.", "agent_timeout": "The agent timed out."}
 
 
@@ -56,15 +45,14 @@ class Session:
         self.announcer = Announcer(campaign.folder)
         self.refs = RefGuard(campaign)
         self._file = campaign.folder / FILE
-        self._history: collections.deque[Attempt] = collections.deque(maxlen=HISTORY)
+        self._attempts = Attempts()
         self._failed: Proposal | None = None  # a call to back off from
-        self._followed_up = Memory()  # as it was when near misses and contradicted keeps were last seen to
         self._waits = 0  # since the last call that worked
         self.pending: dict[str, PendingTurn] = {}  # the turns of this process that have no row yet
         self.elsewhere: RunTrial | None = None  # where `promote` measures, if not in the campaign's own checkout
         self.saved = last_line(self._file, LoopState) or LoopState(rows=len(campaign.ledger))
         self._count()
-        self._remember(campaign.ledger.newest(HISTORY, "keep", "discard", "note"))
+        self._attempts.note(campaign.ledger.newest(HISTORY, "keep", "discard", "note"), campaign.state.series)
         self._zero = time.monotonic() - self.saved.tally.seconds
 
     @functools.cached_property
@@ -98,19 +86,12 @@ class Session:
         self.saved.wait = None
         self.save()
 
-    def between_turns(self) -> Stop | None:
-        """With nothing under way: promote if it is due, wait if told to, and say whether to stop."""
-        self._follow_up()
-        if self.saved.unpromoted >= self.loop.promote_every or (
-            self.config.deferred and goal.in_sight(self.campaign.config, self.campaign.ledger)
-        ):
-            try:
-                self.promote()
-            except CheckpointError as error:  # the queue waits for the next time, and a failure at the end is reported
-                summary = f"The deferred tiers could not be run. {error}"
-                self.campaign.ledger.append([self.campaign.row("note", summary=summary)])
-                self.catch_up()
-        wait = self._back_off()
+    @property
+    def must_wait(self) -> bool:
+        return bool(self._failed) or self.steering.is_set("pause")
+
+    def pause(self) -> bool:
+        """Wait for as long as a person has paused the loop, and say whether they had. That time is not spent."""
         if paused := self.steering.is_set("pause") and not self.stop():
             self.campaign.notify("Paused. `ratchet steer --resume` goes on.")
             spent = self.tally.seconds
@@ -119,25 +100,9 @@ class Session:
                 time.sleep(POLL)
                 self._zero = time.monotonic() - spent
             self.announce()
-        stop = self.stop()
-        if (wait or paused) and not stop:
-            require_clean(self.campaign)  # an edit made meanwhile is a person's
-        return stop
+        return paused
 
-    def _follow_up(self) -> None:
-        """The near misses of the last turns are still judged when only the turns have run out."""
-        if self._is_follow_up_due() and (not (stop := self.stop()) or stop.reason == "iterations"):
-            for _ in follow_up(self.campaign, self.elsewhere, self.details()):
-                self.catch_up()
-        self._followed_up = self.campaign.state.memory
-
-    def _is_follow_up_due(self) -> bool:
-        """What could not be done, as near misses that conflict, is not tried again until there is another."""
-        memory, tree, tried = self.campaign.state.memory, self.campaign.state.checkpoint.tree, self._followed_up
-        adds_up = memory.near_misses != tried.near_misses and near_misses.due(memory.near_misses)
-        return bool(adds_up) or (is_contradicted(memory, tree) and not is_contradicted(tried, tree))
-
-    def _back_off(self) -> bool:
+    def back_off(self) -> bool:
         """Wait if a call has failed, and say whether one had."""
         failed, self._failed = self._failed, None
         if failed:
@@ -164,65 +129,13 @@ class Session:
             self.save()
             self.announce()
 
-    def note_outage(self, error: Exception, turns: list[str]) -> str:
-        """These turns' edits are to be judged again. Return what to tell people."""
-        campaign, recent = self.campaign, limits.telling_turns(self.campaign.ledger, MOST_CAUGHT)
-        # The outage may have begun before this process did.
-        ran = (row for row in reversed(recent) if row.measurements and row.series == campaign.state.series)
-        failed = itertools.takewhile(lambda row: all(run.failure for run in row.measurements), ran)
-        turns = [*(turn for row in list(failed)[::-1] for turn in turns_in(row) if turn), *turns]
-        new = [turn for turn in dict.fromkeys(turns) if turn not in self.saved.caught]
-        says = f"The evaluator is down. {Scrubber(campaign.root).text(str(error))}"
-        if new:
-            self.saved.caught += new
-            self.save()
-            blamed = [row.id for turn in new if (row := self._row_of(turn)) and row.decision == "discard"]
-            details = {**self.details(), **Outage(caught=list(dict.fromkeys(blamed)))}
-            campaign.ledger.append([campaign.row("note", reason="evaluator_down", summary=says, details=details)])
-            self.catch_up()
-        return says.partition(" Nothing was decided")[0]
-
-    def next_caught(self) -> Row | None:
-        """The row of an edit that an outage left without a verdict. It is given once."""
-        for turn in [turn for turn in self.saved.caught if turn not in self.pending]:
-            row = self._row_of(turn)
-            self.saved.caught = [one for one in self.saved.caught if one != turn and not (row and one in turns_in(row))]
-            if row and row.changed_paths and row.reason in ("interrupted", "killed", *FAILURES):
-                return row
-        return None
-
-    def _row_of(self, turn: str) -> Row | None:
-        rows = self.campaign.ledger.newest(HISTORY, *limits.TURNS)
-        return next((row for row in rows if turn in turns_in(row)), None)
-
     def stop(self) -> Stop | None:
-        if (
-            score := goal.measured_at_target(self.campaign.config, self.campaign.ledger, self.campaign.state)
-        ) is not None:
+        campaign = self.campaign
+        if (score := goal.measured_at_target(campaign.config, campaign.ledger, campaign.state)) is not None:
             return Stop("goal_met", f"The target is met: {self.config.metric.name} was measured at {score:.7g}.")
         if self.steering.is_set("stop"):
             return Stop("steered", "Stopped by `ratchet steer --stop`.")
         return limits.reached(self.loop, self.tally)
-
-    def promote(self) -> None:
-        self.saved.unpromoted = 0
-        if self.config.deferred:
-            promote(self.campaign, self.elsewhere)
-            self.catch_up()
-
-    def has_room(self, workers: int) -> bool:
-        """Whether a turn may start beside those under way. A wait, and the deferred tiers, need them all ended."""
-        tally, state = self.owed(), self.campaign.state
-        if limits.reached(self.loop, replace(tally, iterations=tally.iterations + len(self.pending))):
-            return False
-        if self._failed or self.steering.is_set("pause") or self.stop():
-            return False
-        if self._is_follow_up_due():
-            return False
-        if state.validated == state.checkpoint:
-            return True
-        waited = self.saved.unpromoted >= self.loop.promote_every * workers  # it idles every worker
-        return not (waited or goal.in_sight(self.campaign.config, self.campaign.ledger))
 
     def owed(self) -> Tally:
         """The tally, with the bills of the turns that have no row yet."""
@@ -280,7 +193,7 @@ class Session:
     def catch_up(self) -> None:
         """Count and show the rows that were written since the last time."""
         rows = self._count()
-        self._remember(rows)
+        self._attempts.note(rows, self.campaign.state.series)
         for row in rows:
             self._on_row(row)
 
@@ -301,23 +214,8 @@ class Session:
         )
         return rows
 
-    def _remember(self, rows: list[Row]) -> None:
-        for row in rows:
-            if caught := typed(row, Outage).get("caught"):
-                self._history = collections.deque((one for one in self._history if one.id not in caught), HISTORY)
-            judged = row.decision in ("keep", "discard") and row.reason != "lost_in_batch"
-            if judged and row.series == self.campaign.state.series:
-                outcome = row.decision, row.reason, row.tier, row.score
-                said = typed(row, Proposed)
-                params = said.get("params", {}), said.get("params_before", {})
-                gain = row.gain.estimate if row.gain and row.decision == "keep" else 0.0
-                attempt = Attempt(row.id, row.description[:200], *outcome, *params, model=said.get("model", ""))
-                self._history.append(
-                    replace(attempt, gain=gain, cost_usd=said.get("cost_usd"), tokens=said.get("tokens"))
-                )
-
     def _request(self, launcher: Launcher, text: str) -> Request:
-        history = tuple(self._history)
+        history = tuple(self._attempts.newest)
         return Request(
             root=launcher.workspace.root,
             brief=text,
@@ -345,7 +243,7 @@ class Session:
         self.call_in_checkout(turn, roles.note, self._request(self.launcher, brief(self.campaign)))
         said = turn.proposal
         summary = f"The secretary failed. {said.error}" if said.error else said.description
-        details = {**self.details(turn), "about": row.id}
+        details = {**self.details(turn), **Note(about=row.id)}
         self.campaign.ledger.append([self.campaign.row("note", summary=summary, details=details)])
         put_back(self.campaign, "Put back what the secretary changed")
         self.catch_up()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from ratchet.campaign import Campaign
 from ratchet.decision.candidate import Candidate
@@ -14,6 +13,7 @@ from ratchet.git.merge import ConflictError, rebase
 from ratchet.ledger.replay import Revision
 from ratchet.loop.strategies.base import Edit
 from ratchet.measure.evaluator import Watch
+from ratchet.rows.details import EditOfTrial, Proposed
 from ratchet.rows.row import Measurement
 from ratchet.rules.ranking import leads_clearly
 from ratchet.rules.trial import RunRequest, Verdict
@@ -83,20 +83,18 @@ class QueuedTrial:
             return self._commit(self.made, checkpoint, self.tree)
         return self.candidate
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> Proposed:
         """What its row says of where it came from."""
-        details: dict[str, Any] = {"parent": self.parent.commit}
+        details = Proposed(parent=self.parent.commit)
         if len(self.edits) > 1:
-            details["edits"] = [
-                {"turn": edit.turn and edit.turn.id, "parent": one.checkpoint.commit}
-                | {"candidate": one.commit, "description": one.description}
-                for edit in self.edits
-                for one in [edit.candidate]
-            ]
+            details["edits"] = [_details_of(edit) for edit in self.edits]
         if self.base != self.parent.tree:
             superseded = len(self._requests) - (len(self.result[1]) if isinstance(self.result, tuple) else 0)
-            again = {"from": self.parent.commit, "candidate": self.made.commit}
-            details["rebased"] = again | {"superseded_runs": superseded}
+            details["rebased"] = {
+                "from": self.parent.commit,
+                "candidate": self.made.commit,
+                "superseded_runs": superseded,
+            }
         return details
 
     def _combined(self) -> Candidate:
@@ -117,6 +115,11 @@ class QueuedTrial:
         git = self.campaign.git
         self.campaign.save(commit := git.commit(tree, [onto.commit], like.description))
         return like._replace(checkpoint=onto, commit=commit, tree=tree, changes=git.diff(onto.tree, tree))
+
+
+def _details_of(edit: Edit) -> EditOfTrial:
+    made, turn = edit.candidate, edit.turn.id if edit.turn else None
+    return EditOfTrial(turn=turn, parent=made.checkpoint.commit, candidate=made.commit, description=made.description)
 
 
 class _Tracker:

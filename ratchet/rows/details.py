@@ -127,12 +127,23 @@ class InLoop(TypedDict, total=False):
     loop: LoopStamp  # the loop whose budget the row counts against
 
 
+class EditOfTrial(TypedDict):
+    turn: str | None
+    parent: str
+    candidate: str
+    description: str
+
+
+# The commit that a trial was first made on, its commit there, and the runs that later keeps made void.
+Rebased = TypedDict("Rebased", {"from": str, "candidate": str, "superseded_runs": int})
+
+
 class Proposed(InLoop, total=False):
     """A `keep`, `discard` or `error`: what the proposer said and cost, and what else was saved."""
 
     turn: str
     parent: str  # the commit that the edit was made on
-    edits: list[dict[str, Any]]  # of a trial with several: each one's turn, parent, candidate and description
+    edits: list[EditOfTrial]  # of a trial with several
     cost_usd: float
     tokens: int
     agent_seconds: float
@@ -148,14 +159,14 @@ class Proposed(InLoop, total=False):
     batch: str  # the row of the last run that it shared with other edits
     lead_share: float  # of that run's slim lead, in standard errors; it waits with the near misses
     notes: list[str]
-    rebased: dict[str, Any]
+    rebased: Rebased
     also_saved: Sequence[str]
 
 
 class Batch(InLoop):
     """A `batch`: several edits in one run, which says only which of them get a trial."""
 
-    batched: list[dict[str, Any]]  # like the `edits` of a trial
+    batched: list[EditOfTrial]
     whole: bool  # not a half of an earlier batch
 
 
@@ -178,7 +189,7 @@ class Child(Proposed, total=False):
     child: int
     operator: str | None
     bound: float
-    parent_scores: list[float]
+    parent_scores: list[float | None]
 
 
 class Generation(InLoop):

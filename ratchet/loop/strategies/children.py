@@ -10,7 +10,7 @@ from typing import Any
 from ratchet.config.schema import Tier
 from ratchet.decision.judge import refusal
 from ratchet.decision.remeasure import measure_in_turn
-from ratchet.decision.trial import CheckpointError
+from ratchet.decision.retries import CheckpointError
 from ratchet.errors import RatchetError
 from ratchet.executors.in_place import Executor, SurfaceViolationError
 from ratchet.loop import limits
@@ -18,6 +18,7 @@ from ratchet.loop.pending import PendingTurn
 from ratchet.loop.session import Session
 from ratchet.loop.strategies.base import Edit, Measure, Propose, Step
 from ratchet.proposers.base import Proposer
+from ratchet.rows.details import Child
 from ratchet.rows.row import Measurement, Row
 from ratchet.rules.comparison import compare
 from ratchet.text.redact import Scrubber
@@ -112,21 +113,20 @@ class Children:
 
     def _row(self, decision: str, child: _Child) -> Row:
         config, made, turn = self.campaign.config, child.edit.candidate, child.turn
-        details = self.session.details(turn)
-        details |= {"generation": self.count, "child": child.place, "operator": child.operator}
+        details = Child(generation=self.count, child=child.place, operator=child.operator)
         fields: dict[str, Any] = {"reason": child.reason, "summary": f"Not ranked: {child.cause.rstrip('.')}."}
         if not child.reason:
             theirs = self._parent_runs[child.runs[0].fingerprint]
             found = compare([*theirs, *child.runs], self.parent.tree, made.tree, config.sign_of(self.tier))
             bound, after, before = found.lower_bound, found.after, found.before
-            details |= {"bound": bound, "parent_scores": [run.score for run in theirs]}
+            details["bound"], details["parent_scores"] = bound, [run.score for run in theirs]
             fields = {"reason": "ahead" if bound > 0 else "behind", "score": after, "checkpoint_score": before}
             fields["summary"] = f"{number(after)} against the parent's {number(before)}; bound {bound:+.4g}."
         if made.changes:
             fields |= {"candidate": made.commit, "tree": made.tree, "changed_paths": made.paths}
         fields |= {"metric": config.metric_of(self.tier), "direction": config.direction_of(self.tier)}
         fields |= {"description": turn.proposal.description, "tier": self.tier.name, "measurements": tuple(child.runs)}
-        return self.campaign.row(decision, details=details, **fields)
+        return self.campaign.row(decision, details={**self.session.details(turn), **details}, **fields)
 
 
 def _preface(place: int, size: int) -> str:

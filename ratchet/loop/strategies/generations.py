@@ -70,10 +70,7 @@ class Generations:
         elif self.judging:
             (trial, child), self.judging = self.judging, None
             trial.end(result)
-            inherited = ("generation", "child", "operator", "params", "params_before", "hypothesis")
-            details = {key: child.details[key] for key in inherited if key in child.details}
-            details |= {key: 0 for key in ("cost_usd", "tokens") if key in child.details}  # paid for in the child's row
-            if self.writer.record_trial(trial, details).decision == "error":
+            if self.writer.record_trial(trial, _inherited(typed(child, Child))).decision == "error":
                 self._close(self._rows("child"))
 
     def _rows(self, *decisions: str) -> list[Row]:
@@ -126,6 +123,18 @@ class Generations:
         row = self.campaign.row("generation", summary=summary, details={**self.session.details(), **details})
         self.writer.record_rows([(row, None)])
         self.count += 1
+
+
+def _inherited(child: Child) -> Child:
+    """What a verdict's row takes from its child's."""
+    details = Child()
+    for key in ("generation", "child", "operator", "params", "params_before", "hypothesis"):
+        if key in child:
+            details[key] = child[key]
+    for bill in ("cost_usd", "tokens"):
+        if bill in child:
+            details[bill] = 0  # it was paid in the child's row
+    return details
 
 
 def _ranking_tier(config: Config, state: State) -> Tier:

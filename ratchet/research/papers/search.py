@@ -13,6 +13,7 @@ import requests
 from ratchet.config.loop import Papers
 from ratchet.errors import InputError
 from ratchet.research.papers.model import Paper, SearchError
+from ratchet.text.clean import one_line
 
 DELAY = 3.0  # seconds between requests, as arXiv's terms ask
 TIMEOUT = 20.0
@@ -87,7 +88,7 @@ def _page(wanted: str, start: int, size: int) -> tuple[list[Element], int]:
         if "/api/errors" in _text(feed, "entry/id"):
             raise SearchError(f"arXiv refused the query: {_text(feed, 'entry/summary')}.")
         if response.ok and not feed.tag.endswith("}feed"):
-            raise SearchError(f"arXiv answered {_line(response.text)!r:.80} and no feed. Try again later.")
+            raise SearchError(f"arXiv answered {one_line(response.text)!r:.80} and no feed. Try again later.")
         entries, total = feed.findall("entry", NAMESPACES), int(_text(feed, "search:totalResults") or 0)
         if response.ok and (entries or not (start or total)):  # now and then a page is empty by mistake
             return entries, total
@@ -103,7 +104,7 @@ def _paper(entry: Element, with_stars: bool) -> Paper:
         title=_text(entry, "title"),
         authors=tuple(_text(author, "name") for author in entry.findall("author", NAMESPACES)),
         published=_text(entry, "published")[:10],
-        categories=tuple(_line(one.get("term", "")) for one in entry.findall("category", NAMESPACES)),
+        categories=tuple(one_line(one.get("term", "")) for one in entry.findall("category", NAMESPACES)),
         abstract=_text(entry, "summary"),
         repository=name and f"https://github.com/{name}",
         stars=_stars(name) if name and with_stars else None,
@@ -111,7 +112,7 @@ def _paper(entry: Element, with_stars: bool) -> Paper:
 
 
 def _text(element: Element, path: str) -> str:
-    return _line(element.findtext(path, "", NAMESPACES))
+    return one_line(element.findtext(path, "", NAMESPACES))
 
 
 def _stars(name: str) -> int | None:
@@ -133,8 +134,3 @@ def _day(text: str) -> datetime.date:
         return datetime.date.fromisoformat(text)
     except ValueError:
         raise InputError(f"{text!r} is no date. Write it like 2025-01-31.") from None
-
-
-def _line(text: str) -> str:
-    """Strangers wrote this, and it goes to terminals and prompts."""
-    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
