@@ -1,18 +1,22 @@
 """python -m benchmarks.speed FOLDER [ARM:METRIC ...]: count each edit's effect, have the arms judge it, print a table.
 
-Results gather in the folder, so a run that was stopped carries on. It adds no load: start some on every core first.
+Results gather in the folder, so a run that was stopped carries on. Each has its raw runs.
+One busy process is kept on every core.
 """
 
 import argparse
 import json
 import os
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks.speed.arms import ARMS, count_instructions
+from benchmarks.speed.arms import ARMS, Arm, count_instructions
 from benchmarks.speed.libraries import LIBRARIES, Edit, Library
 
 KINDS: dict[str, Callable[[float], bool]] = {
@@ -20,6 +24,14 @@ KINDS: dict[str, Callable[[float], bool]] = {
     "small": lambda gain: 0.02 <= gain < 0.05,
     "none": lambda gain: gain < 0.002,  # or a harm
 }
+BUSY = """
+import os, sys
+core, nice, parent = map(int, sys.argv[1:])
+os.sched_setaffinity(0, {core})
+os.nice(nice)
+while os.getppid() == parent:
+    sum(range(100_000))
+"""
 
 
 def effects(library: Library, folder: Path) -> list[float]:
@@ -48,25 +60,39 @@ def results(folder: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
-def judge(library: Library, folder: Path, name: str, kinds: Sequence[str]) -> None:
-    """Edits that add code share a campaign. One that removes code needs a checkpoint of its own."""
-    harness, metric = name.split(":")
-    done = {one["edit"] for one in results(folder) if (one["arm"], one["library"]) == (name, library.name)}
-    arm = None
+def judge(library: Library, folder: Path, names: Sequence[str], kinds: Sequence[str]) -> None:
+    """The arms take each edit in turn, so that they see the same load.
+
+    Edits that add code share a campaign. One that removes code needs a checkpoint of its own.
+    """
+    done = {(one["arm"], one["edit"]) for one in results(folder) if one["library"] == library.name}
+    arms: dict[str, Arm] = {}
     for n, (edit, gain) in enumerate(zip(library.edits, effects(library, folder), strict=True)):
-        if n in done or not any(KINDS[kind](gain) for kind in kinds):
-            continue
-        if arm is None or edit.removes:
-            root = checkout(library, folder, f"{harness}-{metric}", edit if edit.removes else None)
-            arm = ARMS[harness](library, root, metric)
-        started = time.perf_counter()
-        kept = arm.keeps(library.text(folder / "sources", None if edit.removes else edit))
-        result = {"arm": name, "library": library.name, "edit": n, "gain": gain, "kept": kept, "runs": arm.runs}
-        result |= {"seconds": time.perf_counter() - started, "load": os.getloadavg()[0], "said": arm.said}
-        with (folder / "results.jsonl").open("a") as file:
-            print(json.dumps(result), file=file)
-        if edit.removes or (kept and not arm.take_back()):
-            arm = None
+        for name in names:
+            if (name, n) in done or not any(KINDS[kind](gain) for kind in kinds):
+                continue
+            harness, metric = name.split(":")
+            if (arm := arms.pop(name, None)) is None or edit.removes:
+                root = checkout(library, folder, f"{harness}-{metric}", edit if edit.removes else None)
+                arm = ARMS[harness](library, root, metric)
+            started = time.perf_counter()
+            kept = arm.keeps(library.text(folder / "sources", None if edit.removes else edit))
+            result = {"arm": name, "library": library.name, "edit": n, "gain": gain, "kept": kept, "runs": arm.runs}
+            result |= {"seconds": time.perf_counter() - started, "load": os.getloadavg()[0], "said": arm.said}
+            with (folder / "results.jsonl").open("a") as file:
+                file.write(json.dumps(result) + "\n")
+            if not edit.removes and (not kept or arm.take_back()):
+                arms[name] = arm
+
+
+@contextmanager
+def load_on_every_core(nice: int) -> Iterator[None]:
+    with ExitStack() as stack:
+        for core in os.sched_getaffinity(0):
+            busy = subprocess.Popen([sys.executable, "-S", "-c", BUSY, *map(str, (core, nice, os.getpid()))])
+            stack.enter_context(busy)
+            stack.callback(busy.kill)
+        yield
 
 
 def table(rows: Sequence[dict[str, Any]]) -> str:
@@ -88,13 +114,14 @@ def main() -> None:
     parser.add_argument("arms", nargs="*", metavar="ARM:METRIC", help=f"ARM is one of {', '.join(ARMS)}")
     parser.add_argument("--library", choices=[library.name for library in LIBRARIES])
     parser.add_argument("--kinds", nargs="+", choices=list(KINDS), default=list(KINDS))
+    parser.add_argument("--nice", type=int, default=0, help="of the busy processes: 19 only fills gaps in other load")
     options = parser.parse_args()
     (folder := options.folder.resolve()).mkdir(parents=True, exist_ok=True)
     for library in LIBRARIES:
         if options.library in (None, library.name):
             print(library.name, *(f"{gain:+.1%}" for gain in effects(library, folder)), flush=True)
-            for name in options.arms:
-                judge(library, folder, name, options.kinds)
+            with load_on_every_core(options.nice):
+                judge(library, folder, options.arms, options.kinds)
     print(table(results(folder)))
 
 

@@ -15,25 +15,28 @@ TIMER = """
 import os, subprocess, sys, time
 subprocess.run(sys.argv[1], shell=True, check=True)
 start = time.perf_counter()
-_, status, used = os.wait4(subprocess.Popen(sys.argv[2].split()).pid, 0)
+_, status, used = os.wait4(subprocess.Popen(sys.argv[2:]).pid, 0)
 assert not status
 print(f"wall_seconds: {time.perf_counter() - start}\\ncpu_seconds: {used.ru_utime + used.ru_stime}")
 """
 
 
 def call(root: Path, *argv: str, codes: tuple[int, ...] = (0,)) -> str:
-    done = subprocess.run(argv, cwd=root, env=ENV, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    # Ratchet's timings wait for one another by locks in the cache, but here they are meant to be each other's load.
+    env = ENV | {"XDG_CACHE_HOME": str(root.with_suffix(".cache"))}
+    done = subprocess.run(argv, cwd=root, env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     assert done.returncode in codes, f"{argv}: {done.stdout}{done.stderr}"
     return done.stdout
 
 
 def count_instructions(library: Library, root: Path) -> int:
+    """Of a shorter run, since valgrind is slow."""
     call(root, "sh", "-c", library.build)
-    call(root, *library.run.split())  # which compiles the bytecode
+    call(root, *(run := library.run(0.3)))  # which compiles the bytecode
     (folder := root / "counts").mkdir()
 
     def run_under(words: list[str]) -> None:
-        call(root, "env", "PYTHONHASHSEED=0", *words, *library.run.split())
+        call(root, "env", "PYTHONHASHSEED=0", *words, *run)
 
     run_under(instructions.counter(folder, ()))
     return instructions.count(folder, run_under)
@@ -42,8 +45,9 @@ def count_instructions(library: Library, root: Path) -> int:
 class Arm:
     def __init__(self, library: Library, root: Path, metric: str) -> None:
         self.library, self.root, self.metric = library, root, metric
-        self.timer = (sys.executable, "-S", "-c", TIMER, library.build, library.run)
-        self.said, self.runs = "", 0
+        self.timer = (sys.executable, "-S", "-c", TIMER, library.build, *library.run())
+        self.said = ""
+        self.runs: list[dict[str, object]] = []  # behind the last verdict, in the order made
         for words in (("init", "-q", "-b", "main"), ("add", "-A"), ("commit", "-qm", "Start")):
             call(root, "git", *words)
         self.start()
@@ -67,13 +71,20 @@ class Ratchet(Arm):
         library = self.library
         flags = ("--metric", self.metric, "--minimize", "--edit", library.source)
         build = ("--build", library.build) * (library.build != "true")
-        self.ratchet("init", *flags, *build, "--", *library.run.split())
+        self.ratchet("init", *flags, *build, "--", *library.run())
 
     def keeps(self, text: str) -> bool:
         (self.root / self.library.source).write_text(text)
         row = json.loads(self.ratchet("run", "--json", "-m", "an edit"))
         assert row["score"] is not None or row["reason"] == "stopped_early", row["summary"]
-        self.said, self.runs = f"{row['reason']}: {row['summary']}", len(row["measurements"])
+        self.said = f"{row['reason']}: {row['summary']}"
+        self.runs = [
+            {
+                "edited": run["tree"] == row["tree"],
+                **{key: run.get(key) for key in ("seed", "seconds", "score", "waited")},
+            }
+            for run in row["measurements"]
+        ]
         return bool(row["decision"] == "keep")
 
     def take_back(self) -> bool:
@@ -90,7 +101,9 @@ class BestSoFar(Arm):
 
     def keeps(self, text: str) -> bool:
         (self.root / self.library.source).write_text(text)
-        return self.score() < self.best
+        score = self.score()
+        self.runs = [{"edited": False, "score": self.best}, {"edited": True, "score": score}]
+        return score < self.best
 
 
 class Labloop(Arm):

@@ -25,8 +25,12 @@ class Library(NamedTuple):
     opening: str  # a pattern for a function's first lines
     workload: str
     build: str
-    run: str
+    program: str
+    times: int  # that it parses its text in about a second
     edits: tuple[Edit, ...]
+
+    def run(self, share: float = 1.0) -> list[str]:
+        return [*self.program.split(), str(round(self.times * share))]
 
     def fetch(self, into: Path) -> Path:
         unpacked = into / f"{self.name}-{self.version}"
@@ -126,6 +130,7 @@ LIBRARIES = (
         "tomli_workload.py",
         "true",
         f"{sys.executable} -S tomli_workload.py",
+        240,
         _TOMLI,
     ),
     Library(
@@ -138,6 +143,7 @@ LIBRARIES = (
         # With plain -O2, where an edit moves the code changes the time by up to 17%, whatever its instructions.
         "cc -O2 -fno-inline -falign-functions=64 -falign-loops=64 -w -o workload ujson_workload.c lib/ultrajsondec.c",
         "./workload",
+        32_000,
         _UJSON,
     ),
 )

@@ -1,4 +1,4 @@
-"""Parse a lock file many times. It is copied beside tomli's `src`."""
+"""Parse a lock file as often as the argument says. It is copied beside tomli's `src`."""
 
 import sys
 
@@ -16,5 +16,5 @@ requires = ["left", "right", 'middle']
 source = {{ kind = "registry", priority = {n} }}
 """
 text = "".join(PACKAGE.format(n=n) for n in range(100))
-for _ in range(70):
+for _ in range(int(sys.argv[1])):
     assert tomli.loads(text)["package"][99]["source"] == {"kind": "registry", "priority": 99}

@@ -1,4 +1,4 @@
-/* Decode a list of records many times with ujson's C decoder. It is copied beside ujson's `lib`. */
+/* Decode a list of records with ujson's C decoder, as often as the argument says. It is copied beside `lib`. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +12,8 @@ static JSOBJ other(void *prv) { seen++; return &seen; }
 static void key(void *prv, JSOBJ object, JSOBJ name, JSOBJ value) {}
 static void item(void *prv, JSOBJ array, JSOBJ value) {}
 
-int main(void) {
+int main(int argc, char **argv) {
+  long times = atol(argv[1]);
   static char text[1 << 16] = "[";
   for (int n = 0; n < 200; n++)
     sprintf(text + strlen(text), "{\"id\": %d, \"name\": \"customer number %d\", \"active\": true, "
@@ -21,7 +22,7 @@ int main(void) {
   JSONObjectDecoder decoder = {
     .newString = string, .newInt = integer, .newTrue = other, .newNull = other, .newObject = other, .newArray = other,
     .objectAddKey = key, .arrayAddItem = item, .malloc = malloc, .free = free, .realloc = realloc};
-  for (int n = 0; n < 10000; n++)
+  for (int n = 0; n < times; n++)
     if (!JSON_DecodeObject(&decoder, text, strlen(text))) return 1;
-  return seen != 116920000;
+  return seen != 11692 * times;
 }
