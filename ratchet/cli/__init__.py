@@ -1,7 +1,7 @@
 """The `ratchet` command: parse, call one use case, print. Each command's module loads only when it is called."""
 
 import gc
-import importlib
+import importlib.util
 import os
 import signal
 import sys
@@ -87,10 +87,28 @@ def _fill_closed_streams() -> None:
             os.set_inheritable(stream.fileno(), True)
 
 
+def _import_in_part(package: str) -> None:
+    """Let a package's modules load without its `__init__`, which runs only once one of its own names is asked for."""
+
+    def complete(name: str) -> Any:
+        del module.__getattr__
+        assert spec and spec.loader
+        spec.loader.exec_module(module)
+        return getattr(module, name)
+
+    if package not in sys.modules and (spec := importlib.util.find_spec(package)):
+        module = sys.modules[package] = importlib.util.module_from_spec(spec)
+        vars(module)["__getattr__"] = complete
+
+
 def main() -> None:
     """The one place where errors become messages and exit codes."""
     gc.disable()  # start-up makes no garbage; `open_campaign` turns it on again
     _fill_closed_streams()
+    if is_run := sys.argv[1:2] == ["run"]:
+        # Of GitPython it needs `git.cmd` alone. To load the rest, which starts git twice, is a fifth of its time.
+        _import_in_part("git")
+        _import_in_part("gitdb")
     try:
         with signals.unwinding():
             code = cli.main(prog_name="ratchet", standalone_mode=False)
@@ -113,7 +131,7 @@ def main() -> None:
             raise
         code = _failed(f"Internal error ({type(error).__name__}: {error}). RATCHET_TRACEBACK=1 shows where.")
     code = code if isinstance(code, int) else 0
-    if sys.argv[1:2] == ["run"]:  # all is written and flushed, and taking Python apart is a twentieth of its time
+    if is_run:  # all is written and flushed, and taking Python apart is a twentieth of its time
         os._exit(code)
     sys.exit(code)
 

@@ -20,7 +20,8 @@ from ratchet.errors import GitError
 # Without git, the import would fail with GitPython's own advice, even for `--help`. Children must not inherit this.
 _own_choice = "GIT_PYTHON_REFRESH" in os.environ
 os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
-import git  # noqa: E402
+from git.cmd import Git  # noqa: E402
+from git.exc import GitCommandNotFound  # noqa: E402
 
 if not _own_choice:
     del os.environ["GIT_PYTHON_REFRESH"]
@@ -71,7 +72,9 @@ def _failure(errors: bytes) -> GitError:
     return GitError(f"Git failed: {' '.join(errors.decode(errors='replace').split())[-600:]}")
 
 
-class _GitPython(git.Git):
+class _GitPython(Git):
+    GIT_PYTHON_GIT_EXECUTABLE = os.environ.get("GIT_PYTHON_GIT_EXECUTABLE", "git")
+
     def __init__(self, root: Path) -> None:
         super().__init__()
         self._root = str(root.absolute())
@@ -91,7 +94,7 @@ class _GitPython(git.Git):
                 start_new_session=args[0] not in _NEED_TERMINAL,
                 **options,
             )
-        except git.GitCommandNotFound:
+        except GitCommandNotFound:
             raise GitError("Git is not on the PATH. Install it.") from None
 
     def _get_persistent_cmd(self, attr_name: str, *args: Any, **options: Any) -> Any:
@@ -169,7 +172,7 @@ class Command:
 
     def start(self, *args: str, env: Mapping[str, str] | None = None) -> Any:
         """Return the `Popen`, with three pipes."""
-        command = [self._git.GIT_PYTHON_GIT_EXECUTABLE or "git", *args]
+        command = [self._git.GIT_PYTHON_GIT_EXECUTABLE, *args]
         started = self._git.execute(command, env=env, istream=subprocess.PIPE, as_process=True)
         process, started.proc = started.proc, None  # or GitPython would end git in the middle of a write
         return process
