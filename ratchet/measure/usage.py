@@ -26,11 +26,13 @@ class Usage:
             needed |= {config.metric_of(tier), config.second_metric.name if config.second_metric else ""}
         self.names = [name for name in config.measured or () if name in needed]
         self.command, self._plain, self._outbox, self._sandbox = command, command, outbox, sandbox
-        others = any(name != "instructions" for name in self.names)
+        self._scores_wall = tier.role != "check" and config.metric_of(tier) == "wall_seconds"
+        self._scripted = self._scores_wall or any(name != "instructions" for name in self.names)
+        self.waited: float | None = None  # as in a Measurement
         # Counting slows a run and swells its memory, so it has a run of its own if those are wanted too.
-        self._apart = others or is_timed(config, tier) or any(map(config.is_timing, needed))
-        if others:
-            what = "memory" if "peak_memory_mb" in self.names else "time"
+        self._apart = self._scripted or is_timed(config, tier) or any(map(config.is_timing, needed))
+        if self._scripted:
+            what = "time" + ",memory" * ("peak_memory_mb" in self.names) + ",waits" * self._scores_wall
             self.command = (sys.executable, "-I", "-S", str(_SCRIPT), str(outbox / "usage"), what, *argv_of(command))
         elif self.names and not self._apart:
             self.command = (*self._counter(), *argv_of(command))
@@ -43,12 +45,13 @@ class Usage:
                 raise InputError("the command failed, or ran past its timeout, while its instructions were counted")
 
         found: dict[str, Value] = {}
-        if set(self.names) - {"instructions"}:
+        if self._scripted:
             try:
-                seconds, cpu, memory = map(float, (self._outbox / "usage").read_text().split())
+                seconds, cpu, memory, *waited = map(float, (self._outbox / "usage").read_text().split())
             except (OSError, ValueError):
                 raise InputError("the run's use of the processor and of memory was not recorded") from None
             found = {"cpu_seconds": Value(cpu, "s"), "peak_memory_mb": Value(memory, "MB")}
+            self.waited = waited[0] if waited and self._scores_wall else None
         if "instructions" in self.names:
             from ratchet.measure.instructions import count
 

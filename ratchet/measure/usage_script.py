@@ -1,5 +1,6 @@
-"""Run a command, and write what all its processes used. Arguments: the file, `memory` or `time`, and the command.
+"""Run a command, and write what all its processes used.
 
+Arguments: the file, what is wanted (`time`, with `memory` or `waits`), and the command.
 This is a script because it must run inside the sandbox: bubblewrap does not pass its children's usage on.
 It imports little before it forks, since the command starts with this process's memory as its peak.
 """
@@ -11,6 +12,9 @@ import sys
 import time
 
 _PR_SET_CHILD_SUBREAPER = 36
+_UNEXPLAINED = 0.02  # the share of a run that may be sleep, or the work of further threads, in `_waited`
+
+Scheduled = dict[int, tuple[float, float]]  # by process: its first thread's seconds on a core, and waiting for one
 
 
 def _descendants() -> dict[int, list[bytes]]:
@@ -36,7 +40,7 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def _sample(peak: list[int]) -> None:
+def _sample_memory(peak: list[int]) -> None:
     """The kernel keeps only the peak of the largest process. Shared pages count once in this sum."""
     while True:
         started = time.thread_time()
@@ -57,6 +61,44 @@ def _become(command: list[str], go: int) -> None:
         os._exit(127)
 
 
+def _note_scheduling(pid: int, scheduled: Scheduled) -> None:
+    """Of the process and of those below it."""
+    queue = [pid]
+    for one in queue:
+        if fields := _read(f"/proc/{one}/schedstat").split():
+            scheduled[one] = int(fields[0]) / 1e9, int(fields[1]) / 1e9
+        queue += map(int, _read(f"/proc/{one}/task/{one}/children").split())
+
+
+def _sample_scheduling(child: int, scheduled: Scheduled) -> None:
+    """A process that its own parent reaps, as under `make` or a shell, takes its counts with it."""
+    begun = time.perf_counter()
+    while True:
+        started = time.thread_time()
+        _note_scheduling(child, scheduled)
+        time.sleep(max(0.005, (time.perf_counter() - begun) / 200, 30 * (time.thread_time() - started)))
+
+
+def _status_of(child: int, scheduled: Scheduled) -> int:
+    while True:
+        ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT) if sys.platform == "linux" else None
+        if ended:
+            _note_scheduling(ended.si_pid, scheduled)
+        pid, status = os.waitpid(ended.si_pid if ended else -1, 0)
+        if pid == child:
+            return status
+
+
+def _waited(scheduled: Scheduled, wall: float, cpu: float) -> str:
+    """The seconds lost to other programs, if one thread at a time did the work and the command never slept.
+
+    Several threads may wait for each other's cores, and a command that sleeps might only have slept longer.
+    """
+    own, queued = (sum(counts[n] for counts in scheduled.copy().values()) for n in (0, 1))
+    serial = max(cpu - own, abs(wall - queued - own)) < _UNEXPLAINED * own
+    return f"{max(min(queued, wall - cpu), 0):.6f}" if serial else ""
+
+
 def main(report: str, what: str, *command: str) -> None:
     go, ready = os.pipe()
     if not (child := os.fork()):
@@ -68,18 +110,20 @@ def main(report: str, what: str, *command: str) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     peak, started = [0], time.perf_counter()
     os.write(ready, b".")
-    if what == "memory":
-        _thread.start_new_thread(_sample, (peak,))
-    while (ended := os.wait())[0] != child:
-        pass
+    if "memory" in what:
+        _thread.start_new_thread(_sample_memory, (peak,))
+    scheduled: Scheduled = {}
+    if "waits" in what:
+        _thread.start_new_thread(_sample_scheduling, (child, scheduled))
+    status = _status_of(child, scheduled)
     wall = time.perf_counter() - started
     ticks = sum(int(field) for fields in _descendants().values() for field in fields[11:15])  # still running
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = used.ru_utime + used.ru_stime + ticks / os.sysconf("SC_CLK_TCK")
     largest = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     with open(report, "w") as file:
-        file.write(f"{wall:.6f} {cpu:.6f} {max(largest, peak[0]) / 1e6:.3f}")
-    code = os.waitstatus_to_exitcode(ended[1])
+        file.write(f"{wall:.6f} {cpu:.6f} {max(largest, peak[0]) / 1e6:.3f} {_waited(scheduled, wall, cpu)}")
+    code = os.waitstatus_to_exitcode(status)
     os._exit(code if code >= 0 else 128 - code)
 
 

@@ -63,6 +63,7 @@ class Measurement:
     curve_seconds: float = 0.0  # from the curve's first point to its last
     streamed: bool = False  # whether it gave its items one by one
     partial: bool = False  # a run that was ended once it had given the few items wanted of it; it has no score
+    waited: float | None = None  # how much of a score in wall_seconds was spent waiting for a core, where that is known
 
     omit_defaults = True
 
