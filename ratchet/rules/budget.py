@@ -18,11 +18,11 @@ class Budget:
     runs: int  # of both trees together
     thorough: bool  # whether to go on until the answer is known, or only while a lead is worth its runs
     rate: float  # the chance of passing an edit that does nothing, at the last look
-    most: int  # runs, while a timing leads clearly: stopping then would waste the ones that were made
+    most: int  # runs, while a timing leads: stopping then would waste the ones that were made
 
     def rate_after(self, runs: int) -> float:
         """A thorough test asks more of its early looks, as O'Brien and Fleming's does: a real gain can wait."""
-        return self.rate * (min(max((runs / self.runs) ** 2, p.EARLIEST), 1) if self.thorough else 1)
+        return self.rate * (min(max(runs / self.runs * runs / self.most, p.EARLIEST), 1) if self.thorough else 1)
 
     @property
     def reach(self) -> float:

@@ -13,13 +13,14 @@ from ratchet.config.schema import Config, Tier
 from ratchet.rows.row import Gain, Measurement
 from ratchet.rules import parameters as p
 from ratchet.rules.history import FIRST_SEED, Memory, Point, Track, points_of, runs_of
-from ratchet.rules.noise import Noise, Pool, contrasts_of, moderated, pairing, plain_noise, robust_noise
+from ratchet.rules.noise import Noise, Pool, contrasts_of, is_smaller, moderated, pairing, plain_noise, robust_noise
 from ratchet.rules.statistics import interval, mean, spread, t_quantile
 from ratchet.rules.timing import scores_a_timing
 from ratchet.rules.trial import Trial
 from ratchet.value_type import value_type
 
 Cells = dict[int, float]  # one tree's mean score on each seed
+Pair = tuple[Measurement, Measurement]
 _TINY = 1e-18
 
 
@@ -74,7 +75,7 @@ def estimate_gain(config: Config, memory: Memory, trial: Trial, tier: Tier) -> E
     if not is_interleaved(config, track, tier):
         return _of_scores(track.pool, our_old, ours, their_old, theirs)
     if pairs := pairs_of(trial, tier):
-        return _of_ratios(track.pool, [points_of([*pair], sign) for pair in pairs])
+        return _of_ratios(track.pool, pairs, sign)
     # Only a warm-up so far, or a row from before timings were interleaved.
     return _exact(ours or our_old, theirs or their_old, False)
 
@@ -83,7 +84,7 @@ def is_interleaved(config: Config, track: Track, tier: Tier) -> bool:
     return scores_a_timing(config, tier) and not (config.verdict.deterministic or track.pool.exact)
 
 
-def pairs_of(trial: Trial, tier: Tier) -> list[tuple[Measurement, Measurement]]:
+def pairs_of(trial: Trial, tier: Tier) -> list[Pair]:
     """Neighbouring runs of the candidate and the checkpoint on one seed. Those on the first seed are warm-ups."""
     runs = [run for run in trial.runs if run.tier == tier.name and run.score is not None and run.seed != FIRST_SEED]
     pairs, trees = {}, {trial.candidate, trial.checkpoint}
@@ -147,9 +148,30 @@ def _of_scores(
     return Estimate(overall, fresh, noise.sd, before, our_old + ours, their_old + theirs, news, paired, shifted)
 
 
-def _of_ratios(pool: Pool, pairs: list[list[Point]]) -> Estimate:
+def log_ratios(pairs: Sequence[Pair], sign: int) -> list[float]:
+    """Of each pair's first run to its second, less the time that both waited for a core where that is known."""
+
+    def ratio(pair: Pair, net: bool) -> float:
+        one, other = (log_of(sign * ((run.score or 0.0) - net * (run.waited or 0.0))) for run in pair)
+        return one - other
+
+    whole = [ratio(pair, False) for pair in pairs]
+    if not any(known := [*map(_has_waits, pairs)]):
+        return whole
+    net = [*map(ratio, pairs, known)]
+    # A command that runs until a set time does less when it waits, and is no longer for it.
+    return whole if is_smaller(*[plain_noise(contrasts_of(one)) for one in (whole, net)], coarse=False) else net
+
+
+def _has_waits(pair: Pair) -> bool:
+    return pair[0].waited is not None and pair[1].waited is not None
+
+
+def _of_ratios(pool: Pool, pairs: list[Pair], sign: int) -> Estimate:
     """Yuen's trimmed mean of the pairs' log ratios, carried back to the metric's units."""
-    ratios = [log_of(ours) - log_of(theirs) for (_, ours), (_, theirs) in pairs]
+    ratios = log_ratios(pairs, sign)
+    if sum([theirs.waited is not None for _, theirs in pairs]) > 2 * sum(map(_has_waits, pairs)):
+        pool = Pool()  # it was learned without the waits, which count against this candidate
     ordered, cut = sorted(ratios), int(p.TRIM * len(ratios))
     middle = ordered[cut : len(ratios) - cut]
     winsorized = spread([min(max(ratio, middle[0]), middle[-1]) for ratio in ratios])
@@ -157,12 +179,13 @@ def _of_ratios(pool: Pool, pairs: list[list[Point]]) -> Estimate:
     own = Noise(winsorized * math.sqrt(count * (count - 1) / (2 * len(middle) * df)) if df else 0.0, df)
     # Ratios that tie show a coarse clock, not a quiet machine.
     noise = moderated(robust_noise(pool.paired or pool.single), own, pool.coarse or not own.sd)
-    before, ratio = sorted([theirs for _, (_, theirs) in pairs])[len(pairs) // 2], mean(middle)
+    candidate, checkpoint = (points_of([pair[side] for pair in pairs], sign) for side in (0, 1))
+    before, ratio = sorted([score for _, score in checkpoint])[count // 2], mean(middle)
     gain = gain_of_ratio(before, ratio)
-    sd = noise.sd * (gain / ratio if ratio else abs(before) + _TINY)
+    # Where noise has two levels, a trimmed mean errs by more than the pool says.
+    sd = max(noise.sd, own.sd) * (gain / ratio if ratio else abs(before) + _TINY)
     found = Difference(gain, sd * math.sqrt(2 / count), noise.df)
     news = Pool(paired=contrasts_of([ratio / math.sqrt(2) for ratio in ratios])[-2 * p.LEARNED :])
-    candidate, checkpoint = ([pair[side] for pair in pairs] for side in (0, 1))
     return Estimate(found, found, sd, before, candidate, checkpoint, news, paired=True)
 
 

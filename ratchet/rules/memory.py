@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from ratchet.config.schema import Config, Tier
 from ratchet.rows.row import NO_WORSE, Measurement
@@ -16,6 +17,7 @@ from ratchet.rules.estimate import (
     estimate_gain,
     gain_of_ratio,
     log_of,
+    log_ratios,
     remembered,
 )
 from ratchet.rules.history import FIRST_SEED, Level, Memory, Point, Track, points_of, runs_of
@@ -92,12 +94,15 @@ def _with_level(track: Track, level: Level) -> Track:
 
 def _after_checkpoint_runs(config: Config, track: Track, trial: Trial, tier: Tier) -> Track:
     """Runs with no candidate's score beside them: the baseline's, or those before a candidate failed."""
-    points = _warm(config, tier, runs_of(trial.runs, trial.checkpoint, tier))
+    points = _warm(config, tier, runs := runs_of(trial.runs, trial.checkpoint, tier))
     if not points:
         return track
-    scores = [score for _, score in points]
-    scores = [*map(log_of, scores)] if scores_a_timing(config, tier) else scores
-    track = replace(track, pool=pooled(track.pool, Pool(contrasts_of(scores))))
+    if scores_a_timing(config, tier):
+        steps = log_ratios([*pairwise(runs[-len(points) :])], 1)
+        contrasts = tuple([abs(step) / math.sqrt(2) for step in steps])
+    else:
+        contrasts = contrasts_of([score for _, score in points])
+    track = replace(track, pool=pooled(track.pool, Pool(contrasts)))
     return _with_level(track, _level(config, track, tier, trial.checkpoint, points))
 
 

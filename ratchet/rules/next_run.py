@@ -110,9 +110,10 @@ class TierTest:
         if self.runs.interleaved and self.runs.pairs < max(1 / p.TRIM, p.PATIENCE * self.budget.runs / 2):
             # A burst of load can spoil the first few pairs, so a loss must be as clear as a keep's gain.
             pursue |= estimate.overall.bound(1 - rate) > 0
+        leads = self.runs.interleaved and self.lead > p.LEADING * estimate.overall.error
+        pursue |= leads and self.rule.resolution is None
         step = self._test(self.margin, rate, pursue)
-        leads = self.runs.interleaved and pursue and self.lead > p.CLEAR * estimate.overall.error
-        if step == "inconclusive" and leads and len(self.runs.ours + self.runs.theirs) < self.budget.most:
+        if step == "inconclusive" and leads and pursue and len(self.runs.ours + self.runs.theirs) < self.budget.most:
             return self.runs.interleave()
         return self._discard() if step == "inconclusive" else step
 

@@ -24,7 +24,7 @@ KEPT_SHARE = 1 / 3  # a keep is reopened when later runs leave less than this of
 BASELINE_RUNS, TIMED_BASELINE_RUNS = 3, 6
 DEAR_RUNS, TIMED_RUNS, MOST_RUNS = 8, 12, 200  # the default budget: the least, the least for a timing, and the most
 GUARD_RUNS, TIMED_GUARD_RUNS = 4, 18  # what guards may add: a keep should not founder on a baseline not yet run
-OVERTIME = 3  # times the default budget, for a timing that leads clearly
+OVERTIME, LEADING = 4, 1.0  # times the default budget, for a timing that leads by so many standard errors
 OVERHEAD = 0.1  # seconds that a run costs beyond its own
 # A look errs at `false_keep_rate` over STRICTNESS. A thorough test has more looks, so that grows with its budget.
 STRICTNESS, STRICTEST = 12.0, 50.0

@@ -123,3 +123,38 @@ def test_two_equal_ratios_do_not_make_a_timing_exact():
     lab = Lab(metric=TIME, seconds=CHEAP)
     lab.series.memory = replace(lab.series.memory, tracks={"full": Track(Pool(paired=(0.07, 0.0, 0.07, 0.0)))})
     assert lab.run(100).noise > 0 and len(lab.calls) > 6
+
+
+def busy(seed, **start):
+    """Other programs hold a run up for as long again, give or take a third."""
+    start = {"waited": lambda lab: lab.random.uniform(60, 140)} | start
+    return Lab(1, seed=seed, metric=TIME, seconds={"full": 2.0}, start=start)
+
+
+def test_waiting_for_a_core_hides_no_gain_and_makes_none():
+    labs = [busy(seed) for seed in range(10)]
+    assert all(lab.series.standing().noise < 6 for lab in labs)
+    assert not any(lab.run(100).keep for lab in labs)
+    for verdict in (lab.run(96) for lab in labs):
+        assert verdict.keep and verdict.gain.estimate / verdict.checkpoint_score == pytest.approx(0.04, abs=0.015)
+
+
+def test_waits_count_unless_both_trees_know_theirs():
+    unknown = {"waited": lambda _: None, "noise": 23}
+    assert sum(busy(seed).run(200, **unknown).keep for seed in range(60)) <= 1
+    assert busy(0).run(130, **unknown).keep
+    known = {"waited": lambda lab: lab.random.uniform(60, 140), "noise": 1}
+    assert not any(busy(seed, loss=200, **unknown).run(110, **known).keep for seed in range(10))
+
+
+def test_a_command_that_runs_until_a_set_time_gains_nothing_by_waiting_more():
+    assert not any(
+        busy(seed, loss=200, delayed=0).run(200, waited=lambda lab: lab.random.uniform(130, 170)).keep
+        for seed in range(10)
+    )
+
+
+def test_a_small_gain_that_leads_is_pursued_past_the_budget():
+    labs = [Lab(2, seed=seed, metric=TIME, seconds={"full": 1.5}) for seed in range(20)]
+    assert sum(lab.run(98.3).keep for lab in labs) >= 14
+    assert 60 < max(len(lab.calls) for lab in labs) <= 4 * 37

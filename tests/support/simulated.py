@@ -30,6 +30,9 @@ class Lab:
         fields = {"score": self.shape(self, score, request) if self.shape else score}
         fields |= {key: tree[key] for key in ("items", "units", "failure", "cause") if key in tree}
         fields["metrics"] = tree["metrics"](self, request) if "metrics" in tree else {}
+        if "waited" in tree:
+            fields["waited"] = tree["waited"](self)
+            fields["score"] += tree.get("delayed", 1) * (fields["waited"] or 0)
         return Measurement(request.tree, name, request.seed, self.seconds.get(name, SECONDS), **fields)
 
     @property
