@@ -57,11 +57,14 @@ def width_of(row: Sequence[str]) -> int:
     return max((n for n, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
-def table_rows(lines: Iterable[str], separator: str, stray_quotes: bool) -> Iterator[tuple[int, list[str]]]:
+def table_rows(
+    lines: Iterable[str], separator: str, stray_quotes: bool, *, both_ways: bool = False
+) -> Iterator[tuple[int, list[str]]]:
     """The cells of each row, with the line that it starts on.
 
     Spreadsheets quote cells, while `echo` and most tab-separated files use quotes as plain text. With `stray_quotes`,
     quotes that do not pair up, or that would swallow whole rows, are text. Without, the former are an error.
+    The latter may be one cell after all, so `both_ways` gives that row too, before the rows of its lines.
     """
     csv.field_size_limit(LONGEST)
     source, number, width = iter(lines), 0, 0
@@ -85,6 +88,8 @@ def table_rows(lines: Iterable[str], separator: str, stray_quotes: bool) -> Iter
             if quoted and not (stray_quotes and _are_rows(used, separator, width)):
                 cells = quoted
             else:
+                if both_ways and len(quoted) == width > 0:
+                    yield number + 1, quoted
                 again += used[:0:-1]
                 del used[1:]
         yield number + 1, cells

@@ -179,7 +179,7 @@ def _unwrapped(value: Any) -> Iterable[Any]:
 def _rows(path: Path, known: frozenset[str]) -> Records:
     separators = ",;\t|" if format_of(path) == ".csv" else "\t,;|"
     separator, width = rank_separators(list(islice(_lines(path), HEAD)), separators)[0]
-    rows = table_rows(_lines(path), separator, stray_quotes=separator == "\t")
+    rows = table_rows(_lines(path), separator, stray_quotes=separator == "\t", both_ways=True)
     line, first = next((row for row in rows if width_of(row[1]) >= width), (0, []))  # what is narrower is a title
     if not first:
         return

@@ -181,3 +181,16 @@ def test_no_code_outside_the_git_package_runs_git():
                 case ast.List(elts=[ast.Constant("git"), _, *_]) | ast.Tuple(elts=[ast.Constant("git"), _, *_]):
                     found.append(f"{file}:{node.lineno}")
     assert found == []
+
+
+def test_no_other_package_spells_a_git_command():
+    """import-linter keeps GitPython inside the package, but cannot see a subprocess or a private attribute."""
+    package, found = Path(ratchet.__file__).parent, []
+    for path in package.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())) if path.parent != package / "git" else ():
+            is_argv = isinstance(node, ast.List | ast.Tuple) and len(node.elts) > 1
+            if is_argv and getattr(node.elts[0], "value", None) == "git":
+                found.append(f"{path.name}:{node.lineno}")
+            if isinstance(node, ast.Attribute) and node.attr == "_command" and ast.unparse(node.value) != "self":
+                found.append(f"{path.name}:{node.lineno}")
+    assert not found

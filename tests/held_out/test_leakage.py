@@ -240,7 +240,11 @@ def test_quotes_as_plain_text_hide_nothing(check, text):
     assert "share 1 record" in check({"dev.tsv": rows, "test.jsonl": json.dumps({"id": 2, "text": text})})
 
 
-def test_quoted_code_with_tabs_is_one_cell(check):
-    code = "if a:\n\treturn 1"
-    files = {"dev.tsv": f'id\ttext\n1\t"{code}"\n', "test.jsonl": json.dumps({"id": 1, "text": code})}
-    assert "share 1 record" in check(files)
+@pytest.mark.parametrize("cell", ["if a:\n\treturn 1", "name\tage\nann\t3\nbob\t4", "a table:\nx\ty"])
+@pytest.mark.parametrize("options", [{}, {"key": "text"}])
+def test_a_quoted_cell_with_tabs_is_one_cell_even_if_its_lines_look_like_rows(check, cell, options):
+    table = f'id\ttext\n1\t"{cell}"\n2\tplain\n'
+    files = {"dev.tsv": table, "test.jsonl": json.dumps({"id": 1, "text": cell})}
+    said = check(files, test=options)
+    assert "share 1 " in said and "dev.tsv:2" in said
+    assert check({**files, "test.jsonl": json.dumps({"id": 1, "text": cell + "!"})}, test=options) is None
