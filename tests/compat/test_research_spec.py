@@ -5,7 +5,6 @@ import pytest
 from ratchet.compat.research_spec import read_spec
 from ratchet.config.loop import Goal
 from ratchet.errors import InputError
-from ratchet.mcp import skill
 from ratchet.validation import validate
 
 
@@ -79,10 +78,3 @@ def test_a_spec_for_another_project_is_refused(tmp_path, monkeypatch):
     assert spec(tmp_path, codebase_path="here")["goal"]["task"] == "Speed it up"
     with pytest.raises(InputError, match="codebase_path"):
         spec(tmp_path, codebase_path=str(tmp_path / "there"))
-
-
-def test_the_skill_is_installed_twice_and_an_edited_copy_stays(tmp_path):
-    first, second = skill.install(tmp_path)
-    assert first.read_text().startswith("---\nname: ratchet\n") and first.read_text() == second.read_text()
-    first.write_text("mine")
-    assert skill.install(tmp_path) == [] and first.read_text() == "mine"
