@@ -44,6 +44,9 @@ class OutputKinds:
     scores: dict[tuple[str, str], list[float]] = field(default_factory=dict)  # the latest, by tree and tier
     empty_folders: set[str] = field(default_factory=set)  # that runs made beside their outputs
     links: dict[str, str] = field(default_factory=dict)  # to folders elsewhere, each with the store on its disk
+    traced: set[str] = field(default_factory=set)  # steps whose use of files outside the checkout has been seen
+    written_outside: dict[str, str] = field(default_factory=dict)  # those that a later run may read, with their steps
+    redirected: set[str] = field(default_factory=set)  # caches outside the checkout, which the sandbox puts inside
 
     def knows(self, path: str) -> bool:
         return bool(self.first_writer) and shape_of(path) in self.first_writer
@@ -107,6 +110,9 @@ class OutputKinds:
         self.first_writer = other.first_writer | self.first_writer
         self.per_tree |= other.per_tree
         self.writes_shared |= other.writes_shared
+        self.traced |= other.traced
+        self.redirected |= other.redirected
+        self.written_outside = other.written_outside | self.written_outside
         self.harmless |= other.harmless
         self.scores = dict(other.scores) | self.scores
         self.committed |= other.committed

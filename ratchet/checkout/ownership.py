@@ -11,7 +11,7 @@ from ratchet.checkout.untracked import CONFIGURED, Scan, Stamp, folders_in, pare
 from ratchet.checkout.user_files import COPY_BYTES, WEIGHTS, UserFiles
 from ratchet.errors import named
 from ratchet.git.repository import Git
-from ratchet.rules.surfaces import Surfaces
+from ratchet.rules.surfaces import REDIRECTED, Surfaces
 
 
 class Ownership:
@@ -53,6 +53,7 @@ class Ownership:
         if self._scan is None:
             assert self._listed
             surfaces, edited, configured = self.surfaces, set(self._edited()), tuple(self.user_files.configured)
+            edited.add(f"{REDIRECTED}/.gitignore")
             self._scan = scan(
                 self.root,
                 *self._listed,

@@ -81,7 +81,7 @@ class InPlaceExecutor:
         )
         self._home, self._repeating = workspace.checkout.index_tree, False
         self._defer_frozen_check, self._unchecked = defer_frozen_check, False
-        self.wrap: Callable[[Tier], Tier] = lambda step: step  # to run the build and the tiers under another program
+        self.wrap: Callable[[Tier], Tier] | None = None  # to run the build and the tiers under a caller's tracer
         self._then = then
         self._steps = Steps(workspace, is_baseline=is_baseline, probing=probing)
 
@@ -143,22 +143,29 @@ class InPlaceExecutor:
         self._unchecked = True
         outbox = workspace.folder / "outbox" / os.urandom(6).hex()
         outbox.mkdir(parents=True)
+
+        def run(sandbox: list[str], tracer: list[str]) -> Measurement:
+            return evaluate(
+                workspace.pin.config,
+                replace(request, tier=(self.wrap or self._steps.outside.limited)(request.tier)),
+                root=workspace.root,
+                outbox=outbox,
+                records=workspace.records,
+                sandbox=sandbox,
+                tracer=tracer,
+                env={**(self._env or {}), **({"RATCHET_CACHE": str(workspace.cache)} if workspace.cache else {})},
+                log=None if show_held_out else self._log,
+                watch=on_tick,
+                is_baseline=self._is_baseline,
+                vary_seeds_in=workspace.pin.surfaces if workspace.pin.vary_seeds else None,
+            )
+
         try:
             with self._steps.watching_edits():
                 edited = [status_of(workspace.root / path) for path in workspace.edited]
-                measurement = evaluate(
-                    workspace.pin.config,
-                    replace(request, tier=self.wrap(request.tier)),
-                    root=workspace.root,
-                    outbox=outbox,
-                    records=workspace.records,
-                    sandbox=workspace.sandbox(outbox, show_held_out=show_held_out),
-                    env={**(self._env or {}), **({"RATCHET_CACHE": str(workspace.cache)} if workspace.cache else {})},
-                    log=None if show_held_out else self._log,
-                    watch=on_tick,
-                    is_baseline=self._is_baseline,
-                    vary_seeds_in=workspace.pin.surfaces if workspace.pin.vary_seeds else None,
-                )
+                sandbox = workspace.sandbox(outbox, show_held_out=show_held_out)
+                report = None if self.wrap or show_held_out else outbox / "trace.json"
+                measurement = self._steps.outside.run(request.tier, sandbox, report, run)
         finally:
             journal.touch(workspace)
             live.remove()

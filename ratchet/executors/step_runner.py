@@ -8,6 +8,7 @@ from ratchet.checkout.outputs import Output
 from ratchet.checkout.untracked import topmost, watch_reads
 from ratchet.checkout.workspace import Workspace
 from ratchet.config.schema import BUILD, Tier
+from ratchet.executors.outside_caches import OutsideCaches
 from ratchet.measure.evaluator import spelled
 from ratchet.measure.fingerprints import status_of
 from ratchet.rows.row import Measurement
@@ -25,6 +26,9 @@ class StepRunner:
     def __init__(self, workspace: Workspace, *, is_baseline: bool, probing: bool) -> None:
         self.workspace, self.config = workspace, workspace.pin.config
         self.files, self.outputs = workspace.ownership, workspace.outputs
+        self.outside = OutsideCaches(workspace)
+        if is_baseline and probing:
+            self.outside.start_over()
         self._is_baseline, self.probing = is_baseline, probing
         self.written: dict[str, set[str]] = {}  # by step, since the sources last changed
         self.read: set[str] = set()  # the user's files that the steps of this measurement read
@@ -51,12 +55,15 @@ class StepRunner:
                     self.outputs.save()
             untold = first and bool(self.config.verdict.deterministic)  # no repeat would show their kind
             warming = lasting and step.role != "check" and (untold or is_timed(self.config, step))
-            if measured.failure or not (reused or warming):
+            if not self.outside.slowed and (measured.failure or not (reused or warming)):
                 break
         return measured
 
     def _builds_elsewhere(self, step: Tier) -> bool:
-        """What it made is outside the checkout, so the next tree's run overwrites it, as in a shared folder."""
+        """What it made is outside the checkout, so the next tree's run overwrites it, as in a shared folder.
+
+        A trace shows that too, but needs the sandbox, and a build that is not up to date.
+        """
         kinds = self.outputs.kinds
         if step.role != "check" or kinds.writes.get(step.name, True) or step.name in kinds.unproven.values():
             return False

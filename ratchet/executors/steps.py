@@ -27,6 +27,7 @@ class Steps:
         self.workspace, self.config, self.outputs = workspace, workspace.pin.config, workspace.outputs
         self.files = workspace.ownership
         self._runner = StepRunner(workspace, is_baseline=is_baseline, probing=probing)
+        self.outside = self._runner.outside
         self._tree = ""
         self._edited: set[str] = set()  # by a tree that has just started to borrow
         self._unread: set[str] = set()  # those of them that none of its steps has opened
@@ -78,6 +79,13 @@ class Steps:
                 measured = self._measure(fresh, request.tree, surroundings, run)
             runner.probing = users.unprobed = False
             users.save()
+        if self.outside.suspects:
+            again = replace(request, borrow_from=request.tree)  # so that its downloads in the checkout are there
+            if self.outside.finds_caches(
+                measured.seconds, lambda: self._measure(again, _key_for_once(request), surroundings, run)
+            ):
+                return self._measure(request, request.tree, surroundings, run)
+            self._enter(request, request.tree, surroundings)
         return measured
 
     def _is_new_tie(self, request: RunRequest, measured: Measurement) -> bool:

@@ -17,6 +17,7 @@ import signal
 import socket
 import struct
 import sys
+import time
 
 # For each processor: its audit number, the number of seccomp(2), and the calls to hold. Each call has its kind, the
 # argument with the folder that its path starts from, and the argument with the path. An open's flags follow the path.
@@ -141,7 +142,7 @@ def main(report: str, *command: str) -> int:
         found = _watch(listener, child).report()
         if found["read"]:  # or the system does not let us see the calls' arguments
             with open(report, "w", encoding="ascii") as file:
-                json.dump(found, file)
+                json.dump({**found, "seconds": time.process_time()}, file)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return code if code >= 0 else 128 - code
 

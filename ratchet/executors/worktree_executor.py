@@ -15,6 +15,7 @@ from ratchet.config.schema import Tier
 from ratchet.executors import handover
 from ratchet.executors.handover import Pack, Parcel
 from ratchet.executors.in_place import Executor, InPlaceExecutor
+from ratchet.executors.outside_caches import TRACER
 from ratchet.executors.worktree import Worktree
 from ratchet.measure import resources, sandbox
 from ratchet.measure.evaluator import Watch
@@ -31,7 +32,6 @@ T = TypeVar("T")
 
 GARBLED = b"\0\xff) ratchet garbled this file to see whether the evaluator reads it (\n"
 MAX_GARBLED = 500  # each is a mount
-TRACER = Path(__file__).with_name("tracer.py")
 
 
 class CancelledError(Exception):
@@ -50,6 +50,7 @@ class Trace:
     def load(cls, report: Path, own: tuple[str, ...]) -> Self:
         found = json.loads(report.read_bytes())
         report.unlink()
+        del found["seconds"]
         return cls(**{kind: frozenset(p for p in found[kind] if not f"{p}/".startswith(own)) for kind in found})
 
     @classmethod
@@ -129,14 +130,15 @@ class WorktreeExecutor:
             tracer = (sys.executable, "-I", "-S", str(TRACER), str(reports[-1]))
             return replace(step, command=(*tracer, *argv_of(step.command)))
 
-        plain, self._executor.wrap = self._executor.wrap, traced
+        self._executor.wrap = traced
         try:
             run = self.measure(request, watch, garbled_paths=garbled_paths)
         finally:
-            self._executor.wrap = plain
+            self._executor.wrap = None
         if not all(report.exists() for report in reports):
             return run, None
         own = tuple(f"{folder.resolve()}/" for folder in (worktree.place, worktree.folder))
+        own += tuple(f"{path}/" for path in worktree.outputs.kinds.redirected)
         return run, Trace.of_steps(Trace.load(report, own) for report in reports)
 
     def pack(self, tree: str, folder: Path) -> Parcel:

@@ -43,13 +43,17 @@ def evaluate(
     outbox: Path,
     records: Path,
     sandbox: Sequence[str] = (),
+    tracer: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
     log: Path | None = None,
     watch: Watch | None = None,
     vary_seeds_in: Surfaces | None = None,
     is_baseline: bool = False,
 ) -> Measurement:
-    """Run a tier on the files at `root`. `outbox` is an empty folder for this run; `log` gets its newest output."""
+    """Run a tier on the files at `root`. `outbox` is an empty folder for this run; `log` gets its newest output.
+
+    `sandbox` and `tracer` are the words to put before its command.
+    """
     tier, scrub = with_source(config, request.tier), Scrubber(root)
     metric = config.metric_of(tier)
     wanted = config.wanted_on(tier)
@@ -102,7 +106,9 @@ def evaluate(
     if log:
         log.unlink(missing_ok=True)  # ext4 flushes a file that is overwritten
     with log.open("wb", buffering=0) if log else contextlib.nullcontext() as sink:
-        finished = run(usage.command, on_output=on_output, watch=on_tick)
+        finished = run(
+            (*tracer, *pipes.argv_of(usage.command)) if tracer else usage.command, on_output=on_output, watch=on_tick
+        )
     while progress.poll():
         pass
 

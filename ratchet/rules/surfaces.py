@@ -14,6 +14,7 @@ Role = Literal["editable", "frozen", "scratch", "outside"]
 Patterns = tuple[tuple[str, bool], ...]  # (regular expression, whether a match includes); the last match counts
 
 CONFIG_FOLDER = ".autoresearch"
+REDIRECTED = ".ratchet-outside"  # holds what runs write to their caches outside the checkout
 CACHES = frozenset(
     {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".ipynb_checkpoints", ".DS_Store"}
 )
@@ -37,6 +38,8 @@ class Surfaces:
         """A folder is given with a trailing slash. Built-in scratch never hides a tracked file."""
         if _matches(self.carved, path) or (not tracked and not CACHES.isdisjoint(path.split("/"))):
             return "scratch"
+        if path.startswith(f"{REDIRECTED}/"):
+            return "scratch"
         if self.is_new_test(path):
             return "editable"
         if _matches(self.frozen, path):
@@ -54,7 +57,7 @@ class Surfaces:
         return self.old_tests[at : at + 1] != (path,)
 
     def is_declared_scratch(self, path: str) -> bool:
-        return _matches(self.scratch, path)
+        return _matches(self.scratch, path) or path.startswith(f"{REDIRECTED}/")
 
     def is_shared(self, path: str) -> bool:
         return _matches(self.shared, path)
