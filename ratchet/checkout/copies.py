@@ -11,14 +11,14 @@ from pathlib import Path
 from ratchet.checkout.untracked import move, parents_of, remove_empty_parents
 from ratchet.errors import RatchetError, named
 
-Stamp = tuple[int, int, int]  # mode, size and mtime, which a copy keeps
+CopyStamp = tuple[int, int, int]  # mode, size and mtime, which a copy keeps
 
-FOLDER: Stamp = (stat.S_IFDIR, 0, 0)
+FOLDER: CopyStamp = (stat.S_IFDIR, 0, 0)
 SPARE_DISK = 256 << 20
 _FICLONE, _CLONE_NOFOLLOW = 0x40049409, 1
 
 
-def stamp_at(path: str) -> Stamp | None:
+def stamp_at(path: str) -> CopyStamp | None:
     """None also for a socket, a pipe or a device."""
     try:
         seen = os.lstat(path)
@@ -31,7 +31,7 @@ def stamp_at(path: str) -> Stamp | None:
 
 def files_under(
     root: Path, tops: Iterable[str], skip: Callable[[str], bool] = lambda path: False
-) -> Iterator[tuple[str, Stamp]]:
+) -> Iterator[tuple[str, CopyStamp]]:
     """Files, links and empty folders. No link is followed."""
     pending = list(tops)
     while pending:
@@ -49,12 +49,12 @@ class Copies:
         self._root, self._folder = root, folder
         self.stamps = dict(files_under(folder, os.listdir(folder) if folder.exists() else ()))
 
-    def mirror(self, files: Mapping[str, Stamp]) -> None:
+    def mirror(self, files: Mapping[str, CopyStamp]) -> None:
         """Hold these files and no others. Only what has changed is copied."""
         self.forget([path for path, stamp in self.stamps.items() if files.get(path) != stamp])
         self.add({path: stamp for path, stamp in files.items() if path not in self.stamps})
 
-    def add(self, files: Mapping[str, Stamp]) -> None:
+    def add(self, files: Mapping[str, CopyStamp]) -> None:
         cloning, draft = True, self._folder.with_suffix(".part")  # a kill must leave no half of a copy
         for path, stamp in files.items():
             source, target = self._root / path, self._folder / path
@@ -76,7 +76,7 @@ class Copies:
                 (os.rmdir if self.stamps.pop(path) == FOLDER else os.unlink)(self._folder / path)
         remove_empty_parents(self._folder, paths, set())
 
-    def changed(self) -> dict[str, Stamp | None]:
+    def changed(self) -> dict[str, CopyStamp | None]:
         """With what is there now."""
         now = ((path, stamp_at(f"{self._root}/{path}"), stamp) for path, stamp in self.stamps.items())
         return {path: seen for path, seen, stamp in now if seen != stamp}
@@ -97,7 +97,7 @@ class Copies:
         move(self._folder / path, aside / path)
         self.forget([path])
 
-    def _require_room(self, files: Mapping[str, Stamp]) -> None:
+    def _require_room(self, files: Mapping[str, CopyStamp]) -> None:
         size = sum(stamp[1] for stamp in files.values())
         if size > SPARE_DISK / 16 and size + SPARE_DISK > shutil.disk_usage(self._folder).free:
             largest = max(files, key=lambda path: files[path][1]).partition("/")[0]

@@ -22,7 +22,7 @@ BY_HAND = "by-hand-"
 _FORMER = "~"  # after a tree's key: its outputs from before the latest run
 
 
-class Output(NamedTuple):
+class OutputFile(NamedTuple):
     folder: str  # of the store, where it lies while it is not in the checkout
     step: str
     stamp: Stamp
@@ -30,10 +30,10 @@ class Output(NamedTuple):
 
 
 @dataclass
-class Manifest:
+class TreeOutputs:
     """One tree's outputs."""
 
-    files: dict[str, Output] = field(default_factory=dict)
+    files: dict[str, OutputFile] = field(default_factory=dict)
     done: list[str] = field(default_factory=list)  # the steps whose outputs are all there
     surroundings: str = ""  # the frozen data and the packages that they were made with
     derived_from: list[str] = field(default_factory=list)  # borrowed files that a scoring run has had in place
@@ -49,7 +49,7 @@ class Manifest:
 def location_of(root: Path, folder: Path, tree: str) -> str | None:
     """Where a tree's outputs lie, from the root; None if it has none."""
     outputs = Outputs(root, folder, lambda paths: None)
-    if not outputs.trees.get(tree, Manifest()).files:
+    if not outputs.trees.get(tree, TreeOutputs()).files:
         return None
     return os.path.relpath(root if tree == outputs.placed else folder / tree, root)
 
@@ -63,15 +63,15 @@ class Outputs:
         self.placed: str = placed
         self._target: str = target  # differs from `placed` while files are on their way
         self.kinds = OutputKinds(**kinds)
-        self.trees: dict[str, Manifest] = {
-            key: Manifest({path: Output(*output) for path, output in files.items()}, *rest)
+        self.trees: dict[str, TreeOutputs] = {
+            key: TreeOutputs({path: OutputFile(*output) for path, output in files.items()}, *rest)
             for key, (files, *rest) in trees.items()
         }
         self._saved: object = None
 
     @property
-    def current(self) -> Manifest:
-        return self.trees.setdefault(self.placed, Manifest())
+    def current(self) -> TreeOutputs:
+        return self.trees.setdefault(self.placed, TreeOutputs())
 
     def save(self) -> None:
         """An evaluator that writes nothing costs nothing here."""
@@ -112,9 +112,11 @@ class Outputs:
     def _store_by_hand(self, paths: list[str]) -> None:
         if paths:
             key = f"{BY_HAND}{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
-            self.trees[key] = Manifest({path: Output(key, "", stamp_of(self.root / path) or (0, 0)) for path in paths})
+            self.trees[key] = TreeOutputs(
+                {path: OutputFile(key, "", stamp_of(self.root / path) or (0, 0)) for path in paths}
+            )
             self.save()
-            self._exchange(self.trees[key], Manifest())
+            self._exchange(self.trees[key], TreeOutputs())
 
     def enter(self, key: str, surroundings: str, lender: str) -> None:
         """Put a tree's outputs in place. If it has none that it may use, it starts from the lender's, or from none."""
@@ -128,12 +130,12 @@ class Outputs:
         offered = theirs.files if theirs and theirs.whole else {}
         kinds = {path: self.kinds.kind_of(path) for path in offered}
         lent = {path: offered[path]._replace(borrowed=True) for path in offered if kinds[path] == "written_once"}
-        self._replace(key, Manifest(lent, surroundings=surroundings))
+        self._replace(key, TreeOutputs(lent, surroundings=surroundings))
         for path, output in offered.items():
             if kinds[path] == "per_tree" and output.stamp[0] <= MAX_COPY_BYTES and not stamp_of(self.root / path):
                 with contextlib.suppress(OSError):  # a build rewrites files in place, so it gets copies
                     copy(self.stored(output.folder, path), self.root / path)
-                    self.current.files[path] = Output(key, output.step, output.stamp, borrowed=True)
+                    self.current.files[path] = OutputFile(key, output.step, output.stamp, borrowed=True)
 
     def begin(self, step: str, rank: int) -> None:
         """Take away what this step writes in every run."""
@@ -157,10 +159,10 @@ class Outputs:
                     os.utime(self.root / path, ns=(now, now), follow_symlinks=False)
                     manifest.files[path] = output._replace(stamp=stamp_of(self.root / path) or output.stamp)
 
-    def former(self) -> Manifest:
-        return replace(old := self.trees.get(self.placed + _FORMER, Manifest()), files=dict(old.files))
+    def former(self) -> TreeOutputs:
+        return replace(old := self.trees.get(self.placed + _FORMER, TreeOutputs()), files=dict(old.files))
 
-    def is_same(self, path: str, former: Output) -> bool:
+    def is_same(self, path: str, former: OutputFile) -> bool:
         """Whether the file in the checkout has the bytes of one in the store."""
         try:
             return filecmp.cmp(self.root / path, self.stored(former.folder, path), shallow=False)
@@ -170,7 +172,7 @@ class Outputs:
     def take(self, other: "Outputs", tree: str, *, everything: bool) -> None:
         """Get a tree's outputs from another checkout: move all of them, or copy those that can be lent."""
         theirs = other.trees.get(tree)
-        if theirs is None or not theirs.whole or self.trees.get(tree, Manifest()).files:
+        if theirs is None or not theirs.whole or self.trees.get(tree, TreeOutputs()).files:
             return
         ours = replace(theirs, files={}, done=list(theirs.done))
         for path, output in list(theirs.files.items()):
@@ -191,7 +193,7 @@ class Outputs:
         What runs only read is not copied.
         """
         self._place("")
-        own, before = self.trees.get(tree, Manifest()), self.trees.get(key, Manifest())
+        own, before = self.trees.get(tree, TreeOutputs()), self.trees.get(key, TreeOutputs())
         added = {path: out for path, out in before.files.items() if out.step == step and before.whole}
         copies = {path: output for path, output in own.files.items() if self.kinds.kind_of(path) != "written_once"}
         files = added | own.files | {path: output._replace(folder=key) for path, output in copies.items()}
@@ -216,7 +218,7 @@ class Outputs:
             self.trees[tree] = self.trees.pop(self.placed)
             self.placed = self._target = tree
         self._place(tree)
-        self.trees[tree] = self.trees.pop(tree, Manifest())  # the newest last
+        self.trees[tree] = self.trees.pop(tree, TreeOutputs())  # the newest last
         self.current.kept = True
         self.current.files = {path: output._replace(folder=tree) for path, output in self.current.files.items()}
         self._evict(limit)
@@ -237,7 +239,7 @@ class Outputs:
         for key in set(others) - staying:
             self._delete(key)
 
-    def _replace(self, key: str, new: Manifest) -> None:
+    def _replace(self, key: str, new: TreeOutputs) -> None:
         """Give a tree other outputs. Its old ones are held back, in case the run that is to renew them fails."""
         if old := self.trees.pop(key, None):
             former = self.trees.get(key + _FORMER)
@@ -256,11 +258,11 @@ class Outputs:
             if target != self.placed:
                 self._target = target
                 self.save()
-                self._exchange(self.current, self.trees.setdefault(target, Manifest()))
+                self._exchange(self.current, self.trees.setdefault(target, TreeOutputs()))
                 self.placed = target
                 self.save()
 
-    def _exchange(self, old: Manifest, new: Manifest) -> None:
+    def _exchange(self, old: TreeOutputs, new: TreeOutputs) -> None:
         leaving = [
             path
             for path, output in old.files.items()
@@ -288,7 +290,7 @@ class Outputs:
         for folder in sorted({one for path in paths for one in parents_of(path)} - kinds.user_folders, reverse=True):
             kinds.empty_folders.update(remove_if_unused(self.root, folder, kinds.user_folders))
 
-    def _drop(self, manifest: Manifest, paths: Iterable[str]) -> None:
+    def _drop(self, manifest: TreeOutputs, paths: Iterable[str]) -> None:
         """The step that wrote a file that is gone has to run again."""
         steps = {manifest.files.pop(path).step for path in paths}
         manifest.done = [step for step in manifest.done if step not in steps]
@@ -296,7 +298,7 @@ class Outputs:
     def _delete(self, key: str) -> None:
         import shutil
 
-        files = self.trees.pop(key, Manifest()).files
+        files = self.trees.pop(key, TreeOutputs()).files
         for path, output in files.items() if self.kinds.guessed else ():
             doubtful = output.folder == key and shape_of(path) in self.kinds.guessed
             if doubtful and output.stamp[0] <= MAX_GUESSED_BYTES:

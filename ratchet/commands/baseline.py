@@ -18,6 +18,7 @@ from ratchet.decision.retries import CheckpointError, measure_sound_tree, retry_
 from ratchet.errors import ConfigError, GitError, named
 from ratchet.executors.in_place import InPlaceExecutor
 from ratchet.git.repository import Git
+from ratchet.ledger.ledger import Ledger
 from ratchet.ledger.replay import PinnedConfig, Revision
 from ratchet.measure.fingerprints import digest, expand, folders_to_watch, walk
 from ratchet.measure.pinned_metrics import with_measured
@@ -45,7 +46,7 @@ _TREATMENTS = {
 def baseline(campaign: Campaign) -> Row:
     git = campaign.git
     with campaign.writing():
-        refuse_wrong_branch(campaign)
+        refuse_wrong_branch(campaign.ledger, campaign.config_path)
         config = read_config(campaign.root / campaign.config_path)
         git.refuse_unfinished()
         head = git.head()
@@ -111,14 +112,14 @@ def _first_run(measure: Callable[[RunRequest], Measurement], request: RunRequest
     return retry_new_tree(measure(request), lambda _failed: measure(request), retries=1)
 
 
-def refuse_wrong_branch(campaign: Campaign) -> None:
+def refuse_wrong_branch(ledger: Ledger, config_path: str) -> None:
     """A campaign whose config is not here lives on another branch, unless that was deleted."""
-    state, git = campaign.ledger.state, campaign.git
+    state, git = ledger.state, ledger.git
     elsewhere = state and state.branch not in ("HEAD", git.head().ref) and git.lookup(state.branch)
-    if elsewhere and not (campaign.root / campaign.config_path).exists():
-        branch = campaign.state.branch.removeprefix("refs/heads/")
+    if state and elsewhere and not (git.root / config_path).exists():
+        branch = state.branch.removeprefix("refs/heads/")
         raise GitError(
-            f"The campaign `{campaign.name}` and its config are on the branch {branch}. Run `git switch {branch}`, "
+            f"The campaign `{ledger.name}` and its config are on the branch {branch}. Run `git switch {branch}`, "
             "or start another campaign with `ratchet init -c NAME`."
         )
 
@@ -246,7 +247,7 @@ def refuse_bad_data(workspace: Workspace) -> None:
 
 def refuse_missing_guards(config: Config, runs: Sequence[Measurement]) -> None:
     for run in runs:
-        tier = next(tier for tier in config.tier if tier.name == run.tier)
+        tier = config.tier_named(run.tier)
         if (second := config.second_metric) and tier is config.final and second.name not in run.metrics:
             raise ConfigError(
                 f"[second_metric] names `{second.name}`, but the tier `{tier.name}` gave only "

@@ -119,7 +119,7 @@ def _splits(workspace: Workspace) -> Check:
 
 
 def _held_out(ledger: Ledger, config: Config) -> Check:
-    paths = [path for split in config.split.values() if split.held_out for path in split.paths]
+    paths = config.held_out_paths
     if not config.certify:
         if paths:
             return Check("held-out", "warn", "No command may read the held-out split. Add [certify].")
@@ -139,7 +139,7 @@ def _sandbox(config_path: str, workspace: Workspace) -> Check:
         return Check(
             "sandbox", "warn", f"{why} Without it, hashes still catch writes, but held-out splits can be read."
         )
-    hidden = expand(workspace.root, (path for split in config.split.values() if split.held_out for path in split.paths))
+    hidden = expand(workspace.root, config.held_out_paths)
     for flag, path, what in [("-w", config_path, "written"), *(("-r", path, "read") for path in hidden[:20])]:
         tried = subprocess.run([*prefix, "test", "!", flag, path], cwd=workspace.root, capture_output=True, text=True)
         if tried.returncode:

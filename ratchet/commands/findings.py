@@ -11,7 +11,7 @@ from ratchet.text.summaries import number
 def findings(workspace: Workspace, baseline: Row) -> Iterator[str]:
     """Nothing for a quick evaluator that just prints its score. The baseline's summary has the outputs and seeding."""
     config, run = workspace.pin.config, baseline.measurements[-1]
-    tier = next(tier for tier in config.tier if tier.name == run.tier)
+    tier = config.tier_named(run.tier)
     metric = config.metric_of(tier)
     limits = [guard.max_ratio for guard in config.guard if guard.metric == "wall_seconds" and guard.max_ratio]
     if not (run.curve or limits or run.source not in ("", "stdout")):

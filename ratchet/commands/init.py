@@ -163,7 +163,7 @@ def printed_metrics(campaign: Campaign, tier: dict[str, Any], build: Command | N
 
 def _refuse_existing(campaign: Campaign) -> None:
     """Rows alone are no obstacle: after its branch or its config was deleted, a campaign starts a new series."""
-    refuse_wrong_branch(campaign)
+    refuse_wrong_branch(campaign.ledger, campaign.config_path)
     if (campaign.root / campaign.config_path).exists() and (
         campaign.ledger.state or not _written_by_init(campaign.git, campaign.name, campaign.config_path)
     ):

@@ -40,7 +40,7 @@ def check_sandbox(executor: InPlaceExecutor, runs: Sequence[Measurement]) -> lis
     if config.sandbox is not None or not sandbox.works():
         return []
     for run in [runs[-1]] if runs[-1].failure else {run.tier: run for run in runs}.values():
-        tier = next(tier for tier in config.tier if tier.name == run.tier)
+        tier = config.tier_named(run.tier)
         code, output = _code(workspace, run.command), run.stdout + run.stderr
         if run.failure and "Read-only file system" in output:
             return ["Frozen paths are read-only in the sandbox. If the evaluator must write there, use `scratch`."]
@@ -70,9 +70,8 @@ def _compare(executor: InPlaceExecutor, tier: Tier, first: Measurement) -> list[
     request = RunRequest(first.tree, tier, first.seed, baseline_inputs=bool(first.failure))
     inside, outside = [first], list[Measurement]()
     frozen = _frozen_files(executor.workspace)
-    held_out = any(split.held_out for split in executor.workspace.pin.config.split.values())
     small = len(frozen) <= MAX_COPIED_FILES and sum(frozen.values()) <= MAX_COPIED_BYTES
-    wholly = small and not held_out
+    wholly = small and not executor.workspace.pin.config.held_out_paths
     for _ in range(PAIRS):
         try:
             with _restoring(executor.workspace, frozen) if wholly else contextlib.nullcontext():

@@ -168,6 +168,13 @@ class Config(Table):
         """The last scoring tier: the one that says what a real gain is."""
         return next(tier for tier in reversed(self.tier) if tier.role == "score")
 
+    @property
+    def held_out_paths(self) -> list[str]:
+        return [path for split in self.split.values() if split.held_out for path in split.paths]
+
+    def tier_named(self, name: str) -> Tier:
+        return next(tier for tier in self.tier if tier.name == name)
+
     def metric_of(self, tier: Tier) -> str:
         return tier.metric or self.metric.name
 

@@ -9,7 +9,7 @@ from ratchet.config.schema import Config, Tier
 from ratchet.errors import named
 from ratchet.executors.worktree_executor import T, Trace, TrialExecutor
 from ratchet.measure.evaluator import Watch
-from ratchet.measure.resources import Check
+from ratchet.measure.resources import CancelCheck
 from ratchet.rows.row import Measurement
 from ratchet.rules.history import FIRST_SEED
 from ratchet.rules.timing import is_timed
@@ -39,7 +39,7 @@ class Collisions:
         executor: TrialExecutor,
         host: str,
         tiers: Sequence[Tier],
-        check: Check,
+        check: CancelCheck,
         trial: Callable[[TrialExecutor], T],
     ) -> T:
         """The turn lasts for the whole trial, since one tier may read what another wrote."""
@@ -58,7 +58,7 @@ class Collisions:
         return trial(executor)
 
     @contextmanager
-    def _turn(self, host: str, check: Check) -> Iterator[bool]:
+    def _turn(self, host: str, check: CancelCheck) -> Iterator[bool]:
         waited = False
         with self._change:
             while host in self._busy or (self._across_hosts and self._busy):

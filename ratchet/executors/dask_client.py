@@ -25,7 +25,7 @@ from ratchet.errors import ConfigError, RatchetError
 from ratchet.executors import lfs
 from ratchet.executors.collisions import Collisions
 from ratchet.executors.dask_worker import Channel, RemoteTrial, forget, serve
-from ratchet.executors.handover import Handover, Parcel
+from ratchet.executors.handover import Handover, PackedOutputs
 from ratchet.executors.in_place import SurfaceViolationError
 from ratchet.executors.isolation_check import check_isolation
 from ratchet.executors.transfer import receive_folder, send_folder
@@ -35,7 +35,7 @@ from ratchet.git.values import Move
 from ratchet.ledger.replay import Revision
 from ratchet.measure.evaluator import Watch
 from ratchet.measure.fingerprints import digest
-from ratchet.measure.resources import Check
+from ratchet.measure.resources import CancelCheck
 from ratchet.rows.row import Measurement
 from ratchet.rules.trial import RunRequest
 
@@ -86,7 +86,7 @@ class DaskBackend:
         return max(sum(self.client.nthreads().values()), 1)
 
     def with_executor(
-        self, worktree: Worktree, tiers: Sequence[Tier], check: Check, trial: Callable[[TrialExecutor], T]
+        self, worktree: Worktree, tiers: Sequence[Tier], check: CancelCheck, trial: Callable[[TrialExecutor], T]
     ) -> T:
         losses = 0
         while True:
@@ -164,7 +164,7 @@ def _address_in(scheduler_file: str) -> str:
 
 
 class _RemoteExecutor:
-    def __init__(self, cluster: DaskBackend, check: Check, home: Path) -> None:
+    def __init__(self, cluster: DaskBackend, check: CancelCheck, home: Path) -> None:
         self._cluster, self._check, self._home = cluster, check, home
         self.name, self.address, self.fingerprint = f"ratchet-{os.urandom(8).hex()}", "", ""
 
@@ -200,9 +200,9 @@ class _RemoteExecutor:
         run, trace = self._await("run", watch)
         return run, trace
 
-    def pack(self, tree: str, folder: Path) -> Parcel:
+    def pack(self, tree: str, folder: Path) -> PackedOutputs:
         self._orders.send("pack", tree)
-        parcel: Parcel = self._await("parcel")
+        parcel: PackedOutputs = self._await("parcel")
         if parcel.steps:
             receive_folder(folder, self._orders.send, lambda: self._await("piece"))
         return parcel

@@ -23,7 +23,7 @@ from distributed import Queue, get_client, get_worker
 from ratchet.config.schema import Tier
 from ratchet.errors import ConfigError, RatchetError
 from ratchet.executors import lfs, nanny
-from ratchet.executors.handover import Parcel
+from ratchet.executors.handover import PackedOutputs
 from ratchet.executors.in_place import SurfaceViolationError
 from ratchet.executors.transfer import receive_folder, send_folder
 from ratchet.executors.worktree import Worktree, WorktreeSpec, WorktreeUnusableError
@@ -32,7 +32,7 @@ from ratchet.git.repository import Git
 from ratchet.ledger.replay import Revision
 from ratchet.measure.fingerprints import digest
 from ratchet.measure.process import end_leftovers
-from ratchet.measure.resources import Check, Gpu, cache_folder
+from ratchet.measure.resources import CancelCheck, Gpu, cache_folder
 from ratchet.rows.progress import Progress
 from ratchet.rules.timing import is_timed
 from ratchet.rules.trial import RunRequest
@@ -62,7 +62,7 @@ class RemoteTrial(NamedTuple):
 class Channel:
     """One direction of the talk between the loop and a worker. It passes through the scheduler."""
 
-    def __init__(self, name: str, client: Any, check: Check) -> None:
+    def __init__(self, name: str, client: Any, check: CancelCheck) -> None:
         self.name, self._client, self._queue, self._check = name, client, Queue(name, client), check
         self._next: Future[bytes] | None = None
 
@@ -126,7 +126,7 @@ class _Worker:
             self._git, self._idle, self._fingerprint = _PROJECTS[job.project]
 
     @contextlib.contextmanager
-    def executor(self, check: Check) -> Iterator[WorktreeExecutor]:
+    def executor(self, check: CancelCheck) -> Iterator[WorktreeExecutor]:
         job, idle = self._job, self._idle
         _end_orphans()
         self._fetch(job.root.commit)
@@ -176,9 +176,9 @@ class _Worker:
         if parcel.steps:
             send_folder(folder, self._send_piece, self._receive_piece)
 
-    def _borrow(self, tree: str, folder: Path) -> Parcel:
+    def _borrow(self, tree: str, folder: Path) -> PackedOutputs:
         self._replies.send("lend", tree)
-        parcel: Parcel = self._orders.receive()[0]
+        parcel: PackedOutputs = self._orders.receive()[0]
         if parcel.steps:
             receive_folder(folder, self._send_piece, self._receive_piece)
         return parcel

@@ -10,24 +10,24 @@ from typing import NamedTuple
 
 from ratchet.campaign import Campaign
 from ratchet.checkout.output_kinds import OutputKinds
-from ratchet.checkout.outputs import Manifest, Output, Outputs
+from ratchet.checkout.outputs import OutputFile, Outputs, TreeOutputs
 from ratchet.checkout.untracked import copy, move, remove_empty_parents, stamp_of
 from ratchet.rules.trial import Verdict
 
 MAX_WAITING = 64  # winners that are not kept yet; a merge queue holds fewer
 
 
-class Parcel(NamedTuple):
+class PackedOutputs(NamedTuple):
     """Says what a folder of one tree's outputs holds."""
 
     steps: dict[str, str]  # for each path, the step that wrote it
     kinds: OutputKinds
 
 
-Pack = Callable[[str, Path], Parcel]  # puts a tree's outputs into a folder
+Pack = Callable[[str, Path], PackedOutputs]  # puts a tree's outputs into a folder
 
 
-def pack(outputs: Outputs, tree: str, folder: Path) -> Parcel:
+def pack(outputs: Outputs, tree: str, folder: Path) -> PackedOutputs:
     """Move a tree's outputs out of a worktree."""
     manifest, steps = outputs.trees.get(tree), {}
     if manifest and manifest.whole:
@@ -39,15 +39,17 @@ def pack(outputs: Outputs, tree: str, folder: Path) -> Parcel:
         remove_empty_parents(outputs.root, steps, outputs.kinds.user_folders)
         manifest.whole = False
         outputs.save()
-    return Parcel(steps, _copy_of(outputs.kinds))
+    return PackedOutputs(steps, _copy_of(outputs.kinds))
 
 
-def unpack(outputs: Outputs, tree: str, folder: Path, parcel: Parcel) -> None:
+def unpack(outputs: Outputs, tree: str, folder: Path, parcel: PackedOutputs) -> None:
     """No step counts as done there, since what a build makes may name the checkout that it was made in."""
-    found = {path: Output("", step, stamp) for path, step in parcel.steps.items() if (stamp := stamp_of(folder / path))}
+    found = {
+        path: OutputFile("", step, stamp) for path, step in parcel.steps.items() if (stamp := stamp_of(folder / path))
+    }
     if found:
         source = Outputs(folder, folder.with_suffix(".none"), lambda _paths: None)
-        source.kinds, source.trees = parcel.kinds, {tree: Manifest(found)}
+        source.kinds, source.trees = parcel.kinds, {tree: TreeOutputs(found)}
         outputs.take(source, tree, everything=True)
     shutil.rmtree(folder, ignore_errors=True)
 
@@ -62,8 +64,8 @@ class Handover:
 
     def __init__(self, campaign: Campaign) -> None:
         self._campaign, self._lock = campaign, threading.Lock()
-        self._waiting: dict[str, tuple[Path, Parcel]] = {}
-        self._lendable: tuple[str, dict[str, Output], OutputKinds] = ("", {}, OutputKinds())
+        self._waiting: dict[str, tuple[Path, PackedOutputs]] = {}
+        self._lendable: tuple[str, dict[str, OutputFile], OutputKinds] = ("", {}, OutputKinds())
         campaign.fetch_outputs = self._deliver
         self._deliver()
 
@@ -78,7 +80,7 @@ class Handover:
                 for old in list(self._waiting)[:-MAX_WAITING]:
                     shutil.rmtree(self._waiting.pop(old)[0], ignore_errors=True)
 
-    def lend(self, tree: str, folder: Path) -> Parcel:
+    def lend(self, tree: str, folder: Path) -> PackedOutputs:
         """Copy what the checkpoint's runs wrote only once, such as a download."""
         lender, files, kinds = self._lendable
         steps = {}
@@ -87,7 +89,7 @@ class Handover:
                 copy(self._campaign.root / path, folder / path)
                 if stamp_of(self._campaign.root / path) == output.stamp:
                     steps[path] = output.step
-        return Parcel(steps, kinds)
+        return PackedOutputs(steps, kinds)
 
     def _deliver(self) -> None:
         tree, outputs = self._campaign.state.checkpoint.tree, self._campaign.workspace.outputs
@@ -96,7 +98,7 @@ class Handover:
         if arrived:
             unpack(outputs, tree, *arrived)
         if arrived or tree != self._lendable[0]:
-            manifest, kinds = outputs.trees.get(tree, Manifest()), outputs.kinds
+            manifest, kinds = outputs.trees.get(tree, TreeOutputs()), outputs.kinds
             once = {path: output for path, output in manifest.files.items() if kinds.kind_of(path) == "written_once"}
             once = {path: output for path, output in once.items() if not kinds.link_to(path)}
             self._lendable = tree, once if manifest.whole else {}, _copy_of(kinds)

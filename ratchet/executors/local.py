@@ -11,7 +11,7 @@ from ratchet.executors.worktree import Worktree
 from ratchet.executors.worktree_executor import Fingerprint, T, TrialExecutor, acquire_executor
 from ratchet.measure import resources
 from ratchet.measure.fingerprints import digest
-from ratchet.measure.resources import Check, Gpu
+from ratchet.measure.resources import CancelCheck, Gpu
 
 
 class LocalBackend:
@@ -23,7 +23,7 @@ class LocalBackend:
         self._collisions = Collisions(campaign)
 
     def with_executor(
-        self, worktree: Worktree, tiers: Sequence[Tier], check: Check, trial: Callable[[TrialExecutor], T]
+        self, worktree: Worktree, tiers: Sequence[Tier], check: CancelCheck, trial: Callable[[TrialExecutor], T]
     ) -> T:
         with acquire_executor(worktree, tiers, check, self._fingerprint, _kind, self._handover.lend) as executor:
             result = self._collisions.with_executor(executor, "", tiers, check, trial)

@@ -20,7 +20,7 @@ from ratchet.executors.worktree_executor import Backend, CancelledError, TrialEx
 from ratchet.git.repository import Git
 from ratchet.ledger.replay import State
 from ratchet.measure.fingerprints import digest
-from ratchet.measure.resources import Check, cache_folder
+from ratchet.measure.resources import CancelCheck, cache_folder
 from ratchet.value_type import value_type
 
 T = TypeVar("T")
@@ -72,7 +72,9 @@ class WorkerPool:
         self.busy: dict[Future[Any], tuple[Worktree, Any]] = {}
         self._threads = ThreadPoolExecutor(size, "ratchet-worker")
 
-    def start(self, tag: Any, job: Callable[[Worktree, Check], Any], unwanted: threading.Event | None = None) -> None:
+    def start(
+        self, tag: Any, job: Callable[[Worktree, CancelCheck], Any], unwanted: threading.Event | None = None
+    ) -> None:
         def check() -> None:
             if self.closing or (unwanted and unwanted.is_set()):
                 raise CancelledError

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from ratchet.checkout.output_kinds import shape_of
-from ratchet.checkout.outputs import Output
+from ratchet.checkout.outputs import OutputFile
 from ratchet.checkout.untracked import topmost, watch_reads
 from ratchet.checkout.workspace import Workspace
 from ratchet.config.schema import BUILD, Tier
@@ -148,7 +148,7 @@ class StepRunner:
                 for other in outputs.trees.values():  # no other tree has its own
                     other.done = [name for name in other.done if name != writer or other is outputs.current]
                 if path in files:
-                    outputs.current.files[path] = Output(outputs.placed, writer, files[path][:2])
+                    outputs.current.files[path] = OutputFile(outputs.placed, writer, files[path][:2])
 
     def _record(self, step: Tier, written: list[str], *, whole: bool) -> None:
         outputs, scan = self.outputs, self.files.scan
@@ -157,7 +157,7 @@ class StepRunner:
         for path, guessed in [(path, not (sure or kinds.knows(path))) for path in written]:
             per_tree, ignored = step.role == "check" or path in manifest.files, self.files.is_in_ignored_folder(path)
             kinds.add(path, step.name, ignored=ignored, per_tree=per_tree, guessed=guessed)
-            manifest.files[path] = Output(outputs.placed, step.name, scan.files[path][:2])
+            manifest.files[path] = OutputFile(outputs.placed, step.name, scan.files[path][:2])
         manifest.files = {path: output for path, output in manifest.files.items() if path in scan.files}
         manifest.whole = whole
         if whole:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ratchet.checkout.outputs import Manifest, Output
+from ratchet.checkout.outputs import OutputFile, TreeOutputs
 from ratchet.checkout.untracked import watch_reads
 from ratchet.checkout.workspace import Workspace
 from ratchet.config.schema import BUILD, Tier
@@ -112,7 +112,7 @@ class Steps:
         needed = [tier for tier in earlier if tier.role == "check" and kinds.writes.get(tier.name)]
         possible = [tier for tier in earlier if kinds.writes.get(tier.name, True)]
         self._enter(request, key, surroundings)
-        former, ran = outputs.former() if rebuilding else Manifest(), set()
+        former, ran = outputs.former() if rebuilding else TreeOutputs(), set()
         while True:
             for step in (*self._build, *needed, request.tier):
                 if step is request.tier or step.name not in outputs.current.done:
@@ -156,7 +156,7 @@ class Steps:
         if request.tier.name == CERTIFY:  # the two trees take turns, and each has had the same sources all along
             self._runner.written[CERTIFY] = {path for path, output in manifest.files.items() if output.step == CERTIFY}
 
-    def _differs(self, path: str, former: Output) -> bool:
+    def _differs(self, path: str, former: OutputFile) -> bool:
         """Whether the tree makes a file otherwise than it came out from what was borrowed."""
         current = self.outputs.current
         unmade = path not in current.files and former.step not in current.done  # another tier may have made it

@@ -150,7 +150,7 @@ class Worktree(Workspace):
         if not (own := super().sandbox(*writable, show_held_out=show_held_out)):
             return []
         config, source = self.pin.config, self.spec.source
-        held_out = [path for split in config.split.values() if split.held_out for path in expand(source, split.paths)]
+        held_out = expand(source, config.held_out_paths)
         scratch = self._places([path.strip("/") for path in (*config.surface.scratch, *config.surface.cache)])
         base = len(sandbox.prefix(self.folder, [], [], [], [])) - 1
         first = ["--tmpfs", str(self.place.parent), "--dev-bind", str(self.place), str(self.place)]

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Protocol, Self, TypeVar
 
 from ratchet.checkout.environment import environment_of
-from ratchet.checkout.outputs import Manifest
+from ratchet.checkout.outputs import TreeOutputs
 from ratchet.config.schema import Tier
 from ratchet.executors import handover
-from ratchet.executors.handover import Pack, Parcel
+from ratchet.executors.handover import Pack, PackedOutputs
 from ratchet.executors.in_place import Executor, InPlaceExecutor
 from ratchet.executors.outside_caches import TRACER
 from ratchet.executors.worktree import Worktree
@@ -21,7 +21,7 @@ from ratchet.measure import resources, sandbox
 from ratchet.measure.evaluator import Watch
 from ratchet.measure.fingerprints import digest, holds_packages
 from ratchet.measure.pipes import argv_of
-from ratchet.measure.resources import Check, Gpu
+from ratchet.measure.resources import CancelCheck, Gpu
 from ratchet.rows.progress import Progress
 from ratchet.rows.row import Measurement
 from ratchet.rules.machines import fingerprint_on
@@ -81,14 +81,19 @@ class Backend(Protocol):
     """Where trials run. It may be used from several threads, each with its own worktree."""
 
     def with_executor(
-        self, worktree: Worktree, tiers: Sequence[Tier], check: Check, trial: Callable[[TrialExecutor], T]
+        self, worktree: Worktree, tiers: Sequence[Tier], check: CancelCheck, trial: Callable[[TrialExecutor], T]
     ) -> T:
         """Call `trial` with an executor on a worker that has what the tiers need, and again if that is lost."""
 
 
 class WorktreeExecutor:
     def __init__(
-        self, worktree: Worktree, executor: InPlaceExecutor, fingerprint: Callable[[], str], check: Check, lend: Pack
+        self,
+        worktree: Worktree,
+        executor: InPlaceExecutor,
+        fingerprint: Callable[[], str],
+        check: CancelCheck,
+        lend: Pack,
     ) -> None:
         self._worktree, self._executor, self._check = worktree, executor, check
         self._fingerprint, self._lend = fingerprint, lend
@@ -141,13 +146,13 @@ class WorktreeExecutor:
         own += tuple(f"{path}/" for path in worktree.outputs.kinds.redirected)
         return run, Trace.of_steps(Trace.load(report, own) for report in reports)
 
-    def pack(self, tree: str, folder: Path) -> Parcel:
+    def pack(self, tree: str, folder: Path) -> PackedOutputs:
         return handover.pack(self._worktree.outputs, tree, folder)
 
     def _borrow(self, tree: str) -> None:
         """Or each loser in this worktree would download again."""
         outputs = self._worktree.outputs
-        if tree and not outputs.trees.get(tree, Manifest()).files:
+        if tree and not outputs.trees.get(tree, TreeOutputs()).files:
             folder = self._worktree.place / f".lent-{os.urandom(6).hex()}"
             handover.unpack(outputs, tree, folder, self._lend(tree, folder))
 
@@ -169,7 +174,7 @@ class Fingerprint:
 def acquire_executor(
     worktree: Worktree,
     tiers: Sequence[Tier],
-    check: Check,
+    check: CancelCheck,
     fingerprint: Fingerprint,
     kind: Callable[[list[Gpu]], str],
     lend: Pack,

@@ -18,6 +18,7 @@ from ratchet.errors import InputError, named
 from ratchet.importers.columns import key_of
 from ratchet.importers.experiment import Experiment, LogOptions, outcome_of
 from ratchet.importers.table_logs import read_table
+from ratchet.rows.details import Import
 from ratchet.value_type import value_type
 
 MAX_BYTES = 64 * 2**20
@@ -122,15 +123,19 @@ def _rows(entries: Iterator[Experiment], source: str, told: dict[str, str]) -> I
         row_id = digest(said)
         if not segment or entry.starts_segment or outcome == "baseline":
             segment, standing = row_id, None
-        extras = {
-            "as_written": entry.status if entry.status.lower() != outcome else "",
-            "commit": entry.commit,
-            "hypothesis": entry.hypothesis,
-            "metrics": entry.metrics,
-            "unread": entry.unread,
-            "digest": digest(entry.written.encode()),
-            "told": told,
-        }
+        details = Import(
+            status=outcome,
+            source=source,
+            line=entry.line,
+            segment=segment,
+            as_written=entry.status if entry.status.lower() != outcome else "",
+            commit=entry.commit,
+            hypothesis=entry.hypothesis,
+            metrics=entry.metrics,
+            unread=entry.unread,
+            digest=digest(entry.written.encode()),
+            told=told,
+        )
         yield {
             "id": row_id,
             "description": entry.description,
@@ -140,8 +145,7 @@ def _rows(entries: Iterator[Experiment], source: str, told: dict[str, str]) -> I
             "score": entry.score,
             "checkpoint_score": standing,
             "flags": ("unverified",),
-            "details": {"status": outcome, "source": source, "line": entry.line, "segment": segment}
-            | {key: value for key, value in extras.items() if value},
+            "details": {key: value for key, value in details.items() if value},
         } | ({"time": entry.time} if entry.time else {})
         if outcome in ("keep", "baseline") and entry.score is not None:
             standing = entry.score

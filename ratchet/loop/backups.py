@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ratchet.campaign import Campaign
-from ratchet.checkout.copies import FOLDER, Copies, Stamp, files_under, stamp_at
+from ratchet.checkout.copies import FOLDER, Copies, CopyStamp, files_under, stamp_at
 from ratchet.checkout.untracked import BUILD_CACHES, load, parents_of, store
 from ratchet.checkout.workspace import Workspace
 from ratchet.errors import named
 from ratchet.loop.open_files import open_for_writing
 from ratchet.measure import sandbox
 from ratchet.measure.fingerprints import expand
+from ratchet.rows.details import Reset
 from ratchet.rules.surfaces import CACHES, CONFIG_FOLDER
 
 NAME = "spares"  # a killed loop of version 0.1.0 left its copies there too
@@ -48,7 +49,7 @@ class Backups:
         self._dear: dict[str, bool] = {}
         self._free: dict[str, bool] = {}
         self._mounted: set[str] = set()
-        self._left: dict[str, Stamp] = {}  # versions that a call made, which need not be set aside in their turn
+        self._left: dict[str, CopyStamp] = {}  # versions that a call made, which need not be set aside in their turn
         self.read_only: list[Path] = []
 
     @functools.cached_property
@@ -160,8 +161,7 @@ class Backups:
 
     def _hidden(self) -> list[str]:
         """The sandbox would not hide a copy of held-out data."""
-        splits = self._workspace.pin.config.split.values() if self._sandboxed else ()
-        paths = (path for split in splits if split.held_out for path in expand(self._root, split.paths))
+        paths = expand(self._root, self._workspace.pin.config.held_out_paths) if self._sandboxed else ()
         return [os.path.relpath(self._root / path, self._root) for path in paths]
 
     def _skips(self, path: str) -> bool:
@@ -201,7 +201,7 @@ def _is_empty(folder: Path) -> bool:
         return False
 
 
-def report(campaign: Campaign, done: Repair) -> None:
+def record_repair(campaign: Campaign, done: Repair) -> None:
     """A row says what was put back in the campaign's own checkout."""
     aside = f"ratchet/{campaign.name}/aside/{done.id} of the git folder"
     if not campaign.ledger.path.exists():  # `git clean -x` takes the ledger's working copy too
@@ -213,7 +213,7 @@ def report(campaign: Campaign, done: Repair) -> None:
         if any(os.path.lexists(campaign.workspace.checkout.aside(done.id) / path) for path in done.put_back):
             summary += f" The changed version is in {aside}."
         paths = sorted(done.put_back)[:100]
-        fields = {"changed_paths": paths, "git_action": "put_back", "details": {"spares": "files"}}
+        fields = {"changed_paths": paths, "git_action": "put_back", "details": Reset(spares="files")}
         campaign.ledger.append([campaign.row("reset", id=done.id, summary=summary, **fields)])
 
 
@@ -221,16 +221,16 @@ def recover(campaign: Campaign) -> None:
     """If a loop was killed during a call."""
     if (campaign.folder / NAME / IN_CALL).exists():
         backups = Backups(campaign.workspace)
-        report(campaign, backups.repair(after_kill=True))
+        record_repair(campaign, backups.repair(after_kill=True))
         backups.end_call()
 
 
 def bring_back_frozen(campaign: Campaign) -> None:
     """Without a sandbox, a candidate's own code can change frozen data."""
     if (campaign.folder / NAME / "frozen").exists():
-        report(campaign, Backups(campaign.workspace).repair(only_frozen=True))
+        record_repair(campaign, Backups(campaign.workspace).repair(only_frozen=True))
 
 
-def remove(campaign: Campaign) -> None:
+def remove(folder: Path) -> None:
     """Once no turn is left to recover."""
-    shutil.rmtree(campaign.folder / NAME, ignore_errors=True)
+    shutil.rmtree(folder / NAME, ignore_errors=True)

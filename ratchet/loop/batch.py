@@ -6,11 +6,12 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ratchet.campaign import Campaign
-from ratchet.config.schema import Tier
+from ratchet.config.schema import Config, Tier
 from ratchet.decision.candidate import Candidate
 from ratchet.decision.record import row_of
 from ratchet.decision.trial import open_trial
 from ratchet.executors.in_place import Executor, SurfaceViolationError
+from ratchet.ledger.ledger import Ledger
 from ratchet.loop.session import Session
 from ratchet.loop.trial import QueuedTrial
 from ratchet.rows.details import Batch, Proposed, typed
@@ -26,10 +27,10 @@ class BatchRun(NamedTuple):
     cause: str = ""  # why there is none
 
 
-def run_batch(campaign: Campaign, candidate: Candidate, tier: Tier, executor: Executor) -> BatchRun:
+def run_batch(config: Config, ledger: Ledger, candidate: Candidate, tier: Tier, executor: Executor) -> BatchRun:
     """On a worker: one run on `tier`, after the checks before it."""
-    inline, checkpoint = campaign.config.inline, candidate.checkpoint.tree
-    memory, trial = open_trial(campaign.ledger, executor, inline, candidate.tree, checkpoint)
+    inline, checkpoint = config.inline, candidate.checkpoint.tree
+    memory, trial = open_trial(ledger, executor, inline, candidate.tree, checkpoint)
     steps = [*(check for check in inline[: inline.index(tier)] if check.role == "check"), tier]
     requests = [RunRequest(candidate.tree, step, FIRST_SEED, borrow_from=checkpoint) for step in steps]
     for request in (*requests, RunRequest(checkpoint, tier, FIRST_SEED)):
@@ -39,7 +40,7 @@ def run_batch(campaign: Campaign, candidate: Candidate, tier: Tier, executor: Ex
             return BatchRun(trial.runs, None, str(error))
         if run.failure:
             return BatchRun(trial.runs, None, run.cause)
-        if lead := lead_of(campaign.config, memory, trial, tier):
+        if lead := lead_of(config, memory, trial, tier):
             return BatchRun(trial.runs, lead)
     return BatchRun(trial.runs, None, "it cannot be compared with the checkpoint")
 

@@ -85,7 +85,7 @@ def run_loop(
                 begun = session
                 stop = _search(session, options)
                 recover_pending_turns(session, "interrupted", STOPPED)
-                backups.remove(campaign)
+                backups.remove(campaign.folder)
                 last = session.stop()
                 return _record_stop(session, last if last and last.reason == "goal_met" else stop)
     except (KeyboardInterrupt, Exception) as error:
@@ -97,7 +97,7 @@ def run_loop(
             with suppress(RatchetError), campaign.writing():
                 with suppress(RatchetError):
                     recover_pending_turns(begun, "interrupted", STOPPED)
-                    backups.remove(campaign)
+                    backups.remove(campaign.folder)
                 _record_stop(begun, stop)
         raise
 

@@ -47,7 +47,7 @@ class InPlaceWorker:
         turn.write(campaign.folder)
         found = None
         if not turn.unscored:
-            drop_stale_locks(campaign)
+            drop_stale_locks(campaign.git, campaign.state, campaign.notify)
             try:
                 with campaign.writing():
                     found = capture(campaign, turn.description)

@@ -24,7 +24,7 @@ from ratchet.loop.pending import PendingTurn, call_proposer, is_agent
 from ratchet.loop.put_back import put_back
 from ratchet.loop.session import Session
 from ratchet.loop.strategies.base import Edit, Measure, Propose, Step
-from ratchet.measure.resources import Check
+from ratchet.measure.resources import CancelCheck
 from ratchet.proposers.base import Proposer, Request
 from ratchet.proposers.launcher import Launcher
 from ratchet.rows.row import Row
@@ -115,13 +115,15 @@ class WorktreeWorkers:
         """Through a link or by its path, a proposer can reach the main checkout. Refs are shared in any case."""
         session = self._session
         if self._guarding:
-            backups.report(self._campaign, session.backups.repair())
+            backups.record_repair(self._campaign, session.backups.repair())
             session.refs.repair(loop_worktrees(self._campaign.workspace, self._campaign.state).home)
             if not self._calls:
                 session.backups.end_call()
                 self._guarding = False
 
-    def _propose(self, step: Propose, turn: PendingTurn, request: Request, worktree: Worktree, _check: Check) -> Edit:
+    def _propose(
+        self, step: Propose, turn: PendingTurn, request: Request, worktree: Worktree, _check: CancelCheck
+    ) -> Edit:
         campaign, launch = self._campaign, request.launch
         request = replace(
             request,
@@ -153,7 +155,7 @@ class WorktreeWorkers:
             self._backups[worktree].repair()
         return None
 
-    def _measure(self, step: Measure, worktree: Worktree, check: Check) -> Any:
+    def _measure(self, step: Measure, worktree: Worktree, check: CancelCheck) -> Any:
         if tuple(step.edits) != (self._holding.pop(worktree, None),):
             worktree.begin(self._campaign.state.checkpoint)
         try:

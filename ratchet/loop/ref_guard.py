@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ratchet.campaign import Campaign
-from ratchet.checkout.copies import Stamp, files_under
+from ratchet.checkout.copies import CopyStamp, files_under
 from ratchet.errors import named
 from ratchet.git.values import Move
 from ratchet.loop.put_back import drop_stale_locks
@@ -17,7 +17,7 @@ class RefGuard:
 
     def __init__(self, campaign: Campaign) -> None:
         self._campaign, self._git = campaign, campaign.git
-        self._seen: dict[str, Stamp] | None = None
+        self._seen: dict[str, CopyStamp] | None = None
         self._refs: dict[str, str] = {}
         self._stashes: dict[str, str] = {}
 
@@ -45,7 +45,7 @@ class RefGuard:
         saved = [commit for ref in moved if (commit := git.lookup(f"{ref}^{{commit}}"))]
         if saved:
             campaign.save(*saved)
-        drop_stale_locks(campaign, *moved)
+        drop_stale_locks(campaign.git, campaign.state, campaign.notify, *moved)
         git.move(Move(ref, before[ref], now.get(ref, "")) for ref in moved)
         for commit in dropped:
             git.worktrees.store_stash(commit, stashed[commit])

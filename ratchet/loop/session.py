@@ -14,7 +14,7 @@ from ratchet.ledger.replay import Revision
 from ratchet.loop import goal, limits
 from ratchet.loop.announcer import Announcer
 from ratchet.loop.attempts import HISTORY, Attempts
-from ratchet.loop.backups import Backups, report
+from ratchet.loop.backups import Backups, record_repair
 from ratchet.loop.brief import brief
 from ratchet.loop.hooks import run_hook
 from ratchet.loop.limits import Stop, Tally
@@ -160,7 +160,7 @@ class Session:
         try:
             return call_proposer(turn, proposer, request)
         finally:
-            report(self.campaign, self.backups.repair())
+            record_repair(self.campaign, self.backups.repair())
             self.backups.end_call()
             self.refs.repair()
 

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ratchet.campaign import Campaign
+from ratchet.config.schema import Config
 from ratchet.decision.candidate import Candidate
 from ratchet.decision.judge import evaluate_candidate
 from ratchet.decision.trial import TrialResult, open_trial
 from ratchet.errors import RatchetError
 from ratchet.executors.in_place import Executor
 from ratchet.git.merge import ConflictError, rebase
+from ratchet.ledger.ledger import Ledger
 from ratchet.ledger.replay import Revision
 from ratchet.loop.strategies.base import Edit
 from ratchet.measure.evaluator import Watch
@@ -67,7 +69,9 @@ class QueuedTrial:
     ) -> TrialEnd:
         """On a worker. A clear leader gives up once `is_stale`: it would have to be measured again in any case."""
         try:
-            tracker = _Tracker(self.campaign, candidate, executor, self._requests, is_stale)
+            tracker = _Tracker(
+                self.campaign.config, self.campaign.ledger, candidate, executor, self._requests, is_stale
+            )
             return evaluate_candidate(self.campaign, candidate, tracker)
         except _OvertakenError:
             return None
@@ -127,21 +131,23 @@ class _Tracker:
 
     def __init__(
         self,
-        campaign: Campaign,
+        config: Config,
+        ledger: Ledger,
         candidate: Candidate,
         inner: Executor,
         asked: list[RunRequest],
         is_stale: Callable[[], bool],
     ) -> None:
-        self._campaign, self._inner, self._asked, self._is_stale = campaign, inner, asked, is_stale
+        self._config, self._ledger = config, ledger
+        self._inner, self._asked, self._is_stale = inner, asked, is_stale
         self._trees = candidate.tree, candidate.checkpoint.tree
         self._runs: list[Measurement] = []
         self.fingerprint = inner.fingerprint
 
     def measure(self, request: RunRequest, watch: Watch | None = None) -> Measurement:
         if self._runs and self._is_stale():
-            config = self._campaign.config
-            memory, trial = open_trial(self._campaign.ledger, self, config.inline, *self._trees)
+            config = self._config
+            memory, trial = open_trial(self._ledger, self, config.inline, *self._trees)
             if leads_clearly(config, memory, replace(trial, runs=tuple(self._runs))):
                 raise _OvertakenError
         self._asked.append(request)

@@ -18,7 +18,7 @@ from ratchet.config.schema import Config, Tier
 from ratchet.errors import ConfigError
 from ratchet.rules.timing import is_timed
 
-Check = Callable[[], None]  # called while waiting and working; it ends both by raising
+CancelCheck = Callable[[], None]  # called while waiting and working; it ends both by raising
 
 MEMORY_SHARES = 64
 
@@ -58,7 +58,7 @@ def _installed_gpus() -> list[Gpu]:
 
 
 @contextmanager
-def reserve(tiers: Sequence[Tier], worker: int, check: Check) -> Iterator[list[Gpu]]:
+def reserve(tiers: Sequence[Tier], worker: int, check: CancelCheck) -> Iterator[list[Gpu]]:
     """Wait for the most that any of the tiers needs. Where they declare no GPU, workers are dealt one each in turn."""
     present, total_mb = gpus(), psutil.virtual_memory().total >> 20
     for tier in tiers:
@@ -77,7 +77,7 @@ def reserve(tiers: Sequence[Tier], worker: int, check: Check) -> Iterator[list[G
 
 
 @contextmanager
-def run_slot(alone: bool, check: Check) -> Iterator[None]:
+def run_slot(alone: bool, check: CancelCheck) -> Iterator[None]:
     """The right to make one run. One that waits to be alone holds the door, so that it is not passed for ever."""
     with ExitStack() as held:
         with _claim(["door"], 1, check):
@@ -106,7 +106,10 @@ def _shared(path: Path) -> Iterator[bool]:
 
 @contextmanager
 def _claim(
-    names: Sequence[str], count: int, check: Check, lock: Callable[[Path], AbstractContextManager[bool]] = _exclusive
+    names: Sequence[str],
+    count: int,
+    check: CancelCheck,
+    lock: Callable[[Path], AbstractContextManager[bool]] = _exclusive,
 ) -> Iterator[list[int]]:
     """Lock any `count` of the names. It is all or none, so two claims never hold half each."""
     folder = cache_folder() / "locks" / os.uname().nodename

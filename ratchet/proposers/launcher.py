@@ -26,8 +26,7 @@ class Launcher:
         self.folder = workspace.folder / "proposer"
         self.folder.mkdir(exist_ok=True)
         self.read_only: Sequence[Path] = ()  # for a proposer: what git could not bring back
-        splits = [split for split in workspace.pin.config.split.values() if split.held_out]
-        paths = [p for split in splits for p in expand(workspace.root, split.paths) if is_inside(p)]
+        paths = [path for path in expand(workspace.root, workspace.pin.config.held_out_paths) if is_inside(path)]
         self._held_out = workspace.git.index.tracked(paths) if paths else []
 
     def launch(

@@ -153,7 +153,7 @@ def _steps(seen: Sequence[Seen]) -> tuple[list[ChartLevel], list[tuple[float, st
     noises = {row.series: row.noise for row in scaled if row.noise is not None}
     for x, one in enumerate(seen):
         row = one.row
-        here = str(typed(row, Import)["segment"]) if row.decision == "import" else row.series
+        here = typed(row, Import)["segment"] if row.decision == "import" else row.series
         cause = one.cause or ("new log" if row.decision == "import" else "new baseline") * (here != segment)
         fresh, segment, noise = fresh or bool(cause), here, 0.0 if row.decision == "import" else noises.get(here, 0.0)
         breaks += [(x - 0.5, cause)] * bool(cause and x)

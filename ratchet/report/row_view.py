@@ -12,7 +12,7 @@ from ratchet.rows.cost import dollars
 from ratchet.rows.details import Carried, Import, Moved, Promote, Proposed, typed
 from ratchet.rows.progress import Curve, thinned
 from ratchet.rows.row import Measurement, Row
-from ratchet.rules.items import item_means
+from ratchet.rules.items import item_means, paired
 from ratchet.rules.surfaces import Surfaces
 from ratchet.text.amounts import duration
 from ratchet.text.clean import one_line, printable
@@ -176,16 +176,11 @@ def _curves(ours: Sequence[Measurement], theirs: Sequence[Measurement]) -> dict[
 
 def _items(ours: Sequence[Measurement], theirs: Sequence[Measurement], minimize: bool) -> Items | None:
     before, after = item_means(theirs), item_means(ours)
-    if not (shared := [name for name in after if name in before]):
+    if not (gains := (found := paired(after, before, -1 if minimize else 1)).gains):
         return None
-    changed = [
-        (one_line(name, 80), before[name], after[name], (after[name] < before[name]) == minimize)
-        for name in shared
-        if after[name] != before[name]
-    ]
-    won = sum(item[3] for item in changed)
-    changed.sort(key=lambda item: -abs(item[2] - item[1]))
-    return Items(won, len(changed) - won, len(shared) - len(changed), changed[:MOST_ITEMS])
+    changed = sorted((name for name in gains if gains[name]), key=lambda name: -abs(gains[name]))
+    shown = [(one_line(name, 80), before[name], after[name], gains[name] > 0) for name in changed[:MOST_ITEMS]]
+    return Items(len(found.won), len(found.lost), len(gains) - len(changed), shown)
 
 
 def _output(row: Row, secrets: Secrets) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ from ratchet.executors.in_place import in_place_executor
 from ratchet.executors.pool import WorktreeSet, open_pool
 from ratchet.executors.worktree import Worktree, worktree_spec
 from ratchet.measure.fingerprints import digest
-from ratchet.measure.resources import Check
+from ratchet.measure.resources import CancelCheck
 from ratchet.rows.details import CachedRun, typed
 from ratchet.rows.row import Measurement
 from ratchet.rules.trial import RunRequest
@@ -57,7 +57,7 @@ def _measured(campaign: Campaign, requests: Sequence[RunRequest], workers: int) 
             return
         with open_pool(campaign, worktrees, [requests[0].tier], workers) as pool:
 
-            def measure(request: RunRequest, worktree: Worktree, check: Check) -> Measurement:
+            def measure(request: RunRequest, worktree: Worktree, check: CancelCheck) -> Measurement:
                 return pool.backend.with_executor(
                     worktree, [request.tier], check, lambda executor: executor.measure(request)
                 )

@@ -96,8 +96,11 @@ class Import(TypedDict, total=False):
     status: str
     source: str
     line: int
-    segment: int
+    segment: str  # the id of the first row whose score can be compared with this one
+    as_written: str  # the status, where the log has another word for it
     commit: str
+    hypothesis: str
+    unread: str  # what stood in the place of a score, and is no number
     metrics: dict[str, Any]
     digest: str
     corrects: str  # the id of the row that this one replaces

@@ -145,7 +145,7 @@ def test_the_lock_of_a_live_git_is_waited_for(project, monkeypatch):
     with subprocess.Popen(["git", "commit", "-qa"], cwd=project.root, env=os.environ | {"GIT_EDITOR": editor}) as git:
         try:
             wait_until((project.root / ".git/index.lock").exists)
-            drop_stale_locks(campaign)
+            drop_stale_locks(campaign.git, campaign.state, campaign.notify)
         finally:
             go.touch()
     assert git.returncode == 0

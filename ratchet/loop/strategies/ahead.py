@@ -79,7 +79,10 @@ class Ahead(Greedy):
     def _start(self, part: Part[QueuedTrial]) -> Measure:
         self.together = self._merged(list(part.edits)) if len(part.edits) > 1 else None
         if self.together:
-            self.running, run = part, partial(run_batch, self.campaign, self.together.candidate, self.pace.tier)
+            self.running, run = (
+                part,
+                partial(run_batch, self.campaign.config, self.campaign.ledger, self.together.candidate, self.pace.tier),
+            )
             return Measure(self.campaign.config.inline, run, self.together.edits)
         first, *others = part.edits
         if others:  # a keep has come between them
