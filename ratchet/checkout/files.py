@@ -14,6 +14,7 @@ import stat
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from ratchet.checkout.untracked import parents_of
 from ratchet.errors import GitError
 from ratchet.git.repository import Git
 from ratchet.git.values import Change, Entry, Listing
@@ -124,10 +125,8 @@ class Checkout:
 
     def _mode_if_small(self, path: str) -> str:
         """Git's mode for a small regular file, or else ""."""
-        with contextlib.suppress(OSError):
-            seen = os.lstat(self.git.root / path)
-            if stat.S_ISREG(seen.st_mode) and seen.st_size <= SMALL_BYTES and self._is_file(path):
-                return "100755" if seen.st_mode & stat.S_IXUSR else "100644"
+        if (seen := self._status(path)) and stat.S_ISREG(seen.st_mode) and seen.st_size <= SMALL_BYTES:
+            return "100755" if seen.st_mode & stat.S_IXUSR else "100644"
         return ""
 
     def _is_verbatim(self, path: str, entry: Entry) -> bool:
@@ -136,8 +135,16 @@ class Checkout:
         return False
 
     def _is_file(self, path: str) -> bool:
-        full = self.git.root / path
-        return os.path.realpath(full.parent) == str(full.parent) and (full.is_symlink() or full.is_file())
+        return (seen := self._status(path)) is not None and (stat.S_ISREG(seen.st_mode) or stat.S_ISLNK(seen.st_mode))
+
+    def _status(self, path: str) -> os.stat_result | None:
+        """None for what is not there, or lies beyond a symbolic link."""
+        root = self.git.root
+        try:
+            beyond = any(os.path.islink(f"{root}/{folder}") for folder in parents_of(path))
+            return None if beyond else os.lstat(f"{root}/{path}")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     def move(self, target: str) -> None:
         """Turn the files into those of `target`. Git refuses, and touches nothing, if that would overwrite an edit."""
@@ -218,10 +225,9 @@ class Checkout:
 
     def _has(self, path: str, entry: Entry) -> bool:
         """Whether a regular file with exactly this blob's bytes is there."""
-        file = self.git.root / path
-        if not entry.is_file or file.is_symlink() or not self._is_file(path):
+        if not (entry.is_file and (seen := self._status(path)) and stat.S_ISREG(seen.st_mode)):
             return False
-        content = file.read_bytes()
+        content = (self.git.root / path).read_bytes()
         blob = hashlib.new("sha1" if len(entry.oid) == 40 else "sha256", b"blob %d\0%b" % (len(content), content))
         return blob.hexdigest() == entry.oid
 

@@ -24,7 +24,9 @@ def command(message: str, lesson: str | None, simplify: bool, dry_run: bool, nam
     the editable surface changed.
     """
     details = Proposed(lesson=head(lesson, 2000)) if lesson else None
-    row = judge(campaign := open_campaign(name), message, simplify=simplify, dry_run=dry_run, details=details)
+    campaign = open_campaign(name)
+    campaign.git.prepare_to_write()
+    row = judge(campaign, message, simplify=simplify, dry_run=dry_run, details=details)
     print_row(row, as_json)
     if row.noise and row.decision == "discard" and not dry_run:
         from ratchet.commands.follow_up import follow_up_after

@@ -1,5 +1,6 @@
 """Units of time and size, rates made of them, and which metrics are timings."""
 
+import functools
 import re
 
 _TIMES = {
@@ -57,6 +58,7 @@ def is_rate(unit: str) -> bool:
     return _parsed(unit)[1] == "s"
 
 
+@functools.lru_cache(256)
 def is_timing(name: str, unit: str = "") -> bool:
     """Whether a metric is a time or a rate: by its unit, or by its name if it has none."""
     thing, per, _ = _parsed(unit)

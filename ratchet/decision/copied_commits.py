@@ -23,7 +23,8 @@ def copied_from_trunk(
 ) -> str:
     """Say which commit of the trunk the edit holds, if any. No process starts unless the trunk has edited its files."""
     paths = [change.path for change in changes if role(change.path) == "editable"][:MOST_PATHS]
-    tips = {git.lookup(ref): ref for ref in reversed(_TRUNKS) if paths and ref != state.branch}
+    refs = [ref for ref in reversed(_TRUNKS) if paths and ref != state.branch]
+    tips = dict(zip(git.lookup_refs(refs), refs, strict=True))
     for tip in filter(None, tips):
         moved = [path for path in paths if git.lookup(f"{tip}:{path}") != git.lookup(f"{state.baseline.commit}:{path}")]
         if not moved:

@@ -104,17 +104,29 @@ class _GitPython(Git):
             self.cat_file_errors[attr_name] = _Errors(process)
         return process
 
+    def get_object_headers(self, names: Sequence[str]) -> list[tuple[str, str, int] | None]:
+        """Several at once: to wait for git takes longer than its answer does."""
+        process = self._get_persistent_cmd("cat_file_header", "cat_file", batch_check=True)
+        process.stdin.write(b"".join(map(self._prepare_ref, names)))
+        process.stdin.flush()
+        return [_header(process.stdout.readline()) for _ in names]
+
     def _prepare_ref(self, ref: object) -> bytes:
         """GitPython's own takes only UTF-8."""
         return os.fsencode(f"{ref}\n")
 
     def _parse_object_header(self, header_line: str | bytes) -> tuple[str, str, int]:
         """GitPython's own takes only SHA-1, and does not tell a missing object from a git that died."""
-        if not header_line:
-            raise EOFError
-        if not (found := re.fullmatch(r"([0-9a-f]+) ([a-z]+) (\d+)\n", os.fsdecode(header_line))):
+        if not (found := _header(header_line)):
             raise LookupError
-        return found[1], found[2], int(found[3])
+        return found
+
+
+def _header(line: str | bytes) -> tuple[str, str, int] | None:
+    if not line:
+        raise EOFError
+    found = re.fullmatch(r"([0-9a-f]+) ([a-z]+) (\d+)\n", os.fsdecode(line))
+    return (found[1], found[2], int(found[3])) if found else None
 
 
 @functools.cache
@@ -181,6 +193,11 @@ class Command:
         """The id, kind and size of the object with this name."""
         return self._cat_file(self._git.get_object_header, "cat_file_header", name)
 
+    def ids(self, names: Sequence[str]) -> list[str]:
+        """For a few names of one line each, which must fit in a pipe. "" is for an object that is not there."""
+        headers = self._cat_file(lambda _: self._git.get_object_headers(names), "cat_file_header", "") or []
+        return [header[0] if header else "" for header in headers]
+
     def content(self, name: str) -> bytes | None:
         def read(name: str) -> bytes:
             _, _, size, data = self._git.get_object_data(name)
@@ -215,14 +232,24 @@ class Batch:
         self._turn = threading.Lock()
         self._start = functools.partial(command.start, *args)
         self._process: Any = None
+        self._asked = False
+
+    def start(self) -> None:
+        """Start git now, without waiting for it, so that it is ready for the first request."""
+        with self._turn:
+            self._begin()
+
+    def _begin(self) -> None:
+        if self._process is None:
+            process = self._start()
+            self._errors, self._end = _Errors(process), weakref.finalize(self, _end, process)
+            self._process, self._asked = process, False
 
     def ask(self, request: str, until: str = "") -> str:
         """Read up to a line that ends in `until`, and return what came before that."""
         with self._turn:
-            if self._process is None:
-                process = self._start()
-                self._errors, self._end = _Errors(process), weakref.finalize(self, _end, process)
-                self._process = process
+            self._begin()
+            self._asked = True
             answer, end, answered = bytearray(), until.encode() + b"\n", False
             try:
                 with contextlib.suppress(BrokenPipeError):
@@ -239,10 +266,10 @@ class Batch:
                 raise self._errors.failure()
             return os.fsdecode(bytes(answer[: -len(end)]))
 
-    def end(self) -> None:
-        """The next request starts it again."""
+    def renew(self) -> None:
+        """The next request goes to a git that has answered no other."""
         with self._turn:
-            if self._process is not None:
+            if self._process is not None and self._asked:
                 self._process = None
                 self._end()
 

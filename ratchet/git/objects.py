@@ -18,6 +18,10 @@ class Objects:
             for kind in ("commit", "tree")
         }
 
+    def start(self) -> None:
+        for batch in (self._files, *self._writers.values()):
+            batch.start()
+
     def write(self, kind: str, content: bytes) -> str:
         draft = self._git_dir / f"ratchet-{kind}-{os.urandom(6).hex()}"
         try:
@@ -32,7 +36,7 @@ class Objects:
         return self._files.ask(f'"{quoted}"\n')
 
     def read_settings_anew(self) -> None:
-        self._files.end()
+        self._files.renew()
 
     def with_contents(self, tree: str, files: Mapping[str, Entry]) -> str | None:
         """The tree with other content in these files, or None unless it has each of them with that mode."""

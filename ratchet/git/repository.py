@@ -51,7 +51,14 @@ class Git:
         self.remotes, self.worktrees = Remotes(command), Worktrees(command)
         self.lfs, self.objects = Lfs(command), Objects(command, self.git_dir)
         self._diffs = Batch(command, "diff-tree", "--stdin", "-r", *RAW_DIFF)
+        self._patches = Batch(command, "diff-tree", "--stdin", "-p")
         self._updates = Batch(command, "update-ref", "-m", "ratchet", "--stdin")
+
+    def prepare_to_write(self) -> None:
+        """Start the standing commands that a decision needs, so that they come up while Python does other things."""
+        self.objects.start()
+        self._diffs.start()
+        self._updates.start()
 
     def head(self) -> Head:
         ref = os.fsdecode((self.git_dir / "HEAD").read_bytes()).strip()
@@ -78,6 +85,10 @@ class Git:
     def lookup(self, name: str) -> str:
         """The object that a ref or a revision names, or "" if this repository does not have it."""
         return header[0] if (header := self._command.header(name)) else ""
+
+    def lookup_refs(self, refs: Sequence[str]) -> list[str]:
+        """As `lookup` of each, for a few dozen at most."""
+        return self._command.ids(refs)
 
     def resolve(self, revision: str, kind: str = "commit") -> str:
         if not (found := self.lookup(f"{revision}^{{{kind}}}")):
@@ -138,14 +149,15 @@ class Git:
         return self._command.succeeds("grep", "-q", "-I", "-F", *wanted, *where)
 
     def diff(self, old: str, new: str) -> list[Change]:
-        if old == new:
-            return []
-        end = f"end of {os.urandom(8).hex()}"  # git echoes a line that names no object
-        return parse_changes(self._diffs.ask(f"{self.tree(old)} {self.tree(new)}\n{end}\n", end).partition("\n")[2])
+        return [] if old == new else parse_changes(self._compare(self._diffs, old, new))
 
     def patch(self, old: str, new: str) -> str:
         """The difference as text for people."""
-        return self._command.raw("diff-tree", "-p", old, new, "--").decode(errors="replace")
+        return os.fsencode(self._compare(self._patches, old, new)).decode(errors="replace")
+
+    def _compare(self, diff_tree: Batch, old: str, new: str) -> str:
+        end = f"end of {os.urandom(8).hex()}"  # git echoes a line that names no object
+        return diff_tree.ask(f"{self.tree(old)} {self.tree(new)}\n{end}\n", end).partition("\n")[2]
 
     def private_index(self, file: Path) -> PrivateIndex:
         return PrivateIndex(self._command, file)

@@ -1,5 +1,6 @@
 """A disposable SQLite index of the ledger, so that nothing costs more at row 100,000 than at row 10."""
 
+import functools
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -37,6 +38,15 @@ def _explained() -> Iterator[None]:
         yield
     except sqlite3.OperationalError as error:
         raise RatchetError(f"Cannot write the ledger's index ({error}). Check the disk, and try again.") from None
+
+
+_parse_recent = functools.lru_cache(128)(functools.partial(codec.decode, kind=Measurement))
+
+
+def _parse_run(run: bytes) -> Measurement:
+    """A loop reads the checkpoint's runs many times a turn."""
+    found: Measurement = _parse_recent(run) if len(run) < 20_000 else codec.decode(run, Measurement)
+    return found
 
 
 class Index:
@@ -115,7 +125,7 @@ class Index:
             for tier in tiers
             for pair in self._db.execute(query, (series, tree, tier, RUNS_RECALLED)).fetchall()
         ]
-        return tuple(codec.decode(run, Measurement) for _, run in sorted(found))
+        return tuple(_parse_run(run) for _, run in sorted(found))
 
     def newest(self, count: int, **columns: str) -> list[tuple[int, int]]:
         """The numbers and file offsets of the newest rows with these values, newest first. The first is the key."""

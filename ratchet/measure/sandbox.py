@@ -73,7 +73,7 @@ def prefix(
     words = [*_BASE, *_capabilities(), *_ssh_copies(folder)]
     for path in _existing(state):
         words += ("--ro-bind", path, path)
-    for path in _existing(path for path in writable if any(path.is_relative_to(ours) for ours in state)):
+    for path in _existing(path for path in writable if any(_is_within(path, ours) for ours in state)):
         words += ("--dev-bind", path, path)
     for path in _existing(_around(frozen, writable))[:MAX_READ_ONLY]:
         words += ("--ro-bind", path, path)
@@ -149,10 +149,15 @@ def _existing(paths: Iterable[Path]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _is_within(path: Path, folder: Path) -> bool:
+    """As `is_relative_to`, which is ten times as slow."""
+    return path.parts[: len(folder.parts)] == folder.parts
+
+
 def _around(paths: Iterable[Path], writable: Sequence[Path]) -> Iterator[Path]:
     """Replace a folder that holds a writable path by its other entries."""
     for path in paths:
-        if not any(inner.is_relative_to(path) for inner in writable):
+        if not any(_is_within(inner, path) for inner in writable):
             yield path
         elif path not in writable and path.is_dir():
             yield from _around(sorted(path.iterdir()), writable)
