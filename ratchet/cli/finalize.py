@@ -11,7 +11,7 @@ from ratchet.text.clean import one_line
 @click.command()
 @click.option("--branch", metavar="NAME", help="The branch to write; by default review/<campaign>.")
 @click.option("--split", is_flag=True, help="Also write one branch for each independent group of files.")
-@click.option("--seeds", type=click.IntRange(2, 1000), help="Fresh seeds for the total gain; by default 5.")
+@click.option("--seeds", type=click.IntRange(2, 1000), help="Fresh seeds for the total; 5, or more for a timing.")
 @click.option("--dry-run", is_flag=True, help="Show the cost and stop.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask at a terminal.")
 @campaign_option

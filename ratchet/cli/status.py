@@ -27,7 +27,8 @@ def command(keeps: int, name: str | None, as_json: bool) -> None:
 
 def _gain(now: Status) -> Iterator[str]:
     yield f"{now.campaign} on {now.branch}: {now.direction} {now.metric} on tier {now.tier}"
-    yield f"checkpoint {now.checkpoint[:12]}: {number(now.score)} (baseline {number(now.baseline_score)})"
+    score = say.comparable_score(now)
+    yield f"checkpoint {now.checkpoint[:12]}: {number(score)} (baseline {number(now.baseline_score)})"
     if now.total_gain and now.checkpoint != now.baseline:
         yield ": ".join(filter(None, (say.percent(now), f"total gain {gain_text(now.total_gain)}")))
     yield from (f"WARNING: {warning}" for warning in say.warnings(now))
@@ -48,7 +49,8 @@ def _rest(now: Status) -> Iterator[str]:
     if now.reasons:
         yield "decisions: " + ", ".join(f"{count} {reason}" for reason, count in now.reasons.items())
     if not now.deterministic and now.noise is not None and now.detectable is not None:
-        yield f"noise {now.noise:.3g}; smallest detectable gain {now.detectable:.3g}"
+        noise, detectable = (say.size(now, value) for value in (now.noise, now.detectable))
+        yield f"noise {noise}; smallest detectable gain {detectable}"
     for audit in now.surrogates:
         agreement = "not known yet" if audit.agreement is None else f"{audit.agreement:.0%} of {audit.compared}"
         seconds = f"{abs(audit.seconds_saved):.1f} s {'lost' if audit.seconds_saved < 0 else 'saved'}"

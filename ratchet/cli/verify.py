@@ -5,9 +5,11 @@ import click
 
 from ratchet.cli.options import campaign_option, json_option
 from ratchet.cli.output import display, print_err, print_json, print_out, shows_progress
+from ratchet.config.units import is_timing
 from ratchet.decision.remeasure import SEEDS
 from ratchet.errors import InputError, named
 from ratchet.git.repository import Git
+from ratchet.text.percent import percent_text
 from ratchet.text.seeds import ONE_SEED
 from ratchet.text.summaries import gain_text, number
 from ratchet.verify import verify
@@ -27,7 +29,7 @@ _REWRITTEN = (
 @click.argument("span", metavar="BASE..HEAD")
 @click.option("--report", type=click.File("rb"), help="Also check the rows that this pull request body cites.")
 @click.option("--rerun", "again", is_flag=True, help="Also measure both ends again. This runs the branch's code.")
-@click.option("--seeds", type=click.IntRange(2, 1000), help="For --rerun; by default 5, or 20 if 5 cannot tell.")
+@click.option("--seeds", type=click.IntRange(2, 1000), help="For --rerun; by default 5, or more if 5 cannot tell.")
 @campaign_option
 @json_option
 def command(span: str, report: BinaryIO | None, again: bool, seeds: int | None, name: str | None, as_json: bool) -> int:
@@ -80,6 +82,9 @@ def _tell(checked: list[Checked], reruns: list[Rerun]) -> None:
         if found := again.measured:
             scores = f"{again.metric} {number(found.before)} -> {number(found.after)} (gain {gain_text(found.gain)})"
             runs = f"on {found.seeds} fresh seeds" if found.seeds_mattered else f"in {found.seeds} runs. {ONE_SEED}"
+            if again.about_speed:
+                percent = percent_text(found.gain, found.before, timing=is_timing(again.metric))
+                runs = f"in {found.seeds} pairs of runs" + f": {percent}" * bool(percent)
             print_out(f"rerun  {again.base[:12]}..{again.commit[:12]}: {scores} {runs}")
         for guard in again.guards:
             print_out(f"       guard {'passed' if guard.passed else 'UNSETTLED'} on {guard.tier}: {guard.says}")

@@ -10,6 +10,7 @@ from ratchet.decision.remeasure import SEEDS, fresh_seeds
 from ratchet.decision.stack import StackStep, current_steps
 from ratchet.errors import GitError, InputError
 from ratchet.executors.in_place import in_place_executor
+from ratchet.rules.budget import timed_pairs
 from ratchet.rules.parameters import DEAR_RUNS
 from ratchet.value_type import value_type
 
@@ -52,7 +53,9 @@ def plan(campaign: Campaign, branch: str | None = None, *, seeds: int | None = N
         for other in taken:
             if f"{ref}/".startswith(f"{other}/") or other.startswith(f"{ref}/"):
                 raise GitError(f"The branch {other[11:]} exists. Delete it, or name another with --branch.")
-    seeds = seeds or (2 if now.deterministic else SEEDS)
+    seconds = state.memory.of(config.final).seconds
+    pairs = timed_pairs(config, config.final, seconds, [*campaign.ledger.earlier(state.series, state.checkpoint.tree)])
+    seeds = seeds or (2 if now.deterministic else max(SEEDS, pairs if seconds else 0))
     # A verdict may take the rule's most runs on each tier, and a few more for guards.
     verdict = len(config.tier) * (most_runs(config) + 4)
     most = (
@@ -61,9 +64,8 @@ def plan(campaign: Campaign, branch: str | None = None, *, seeds: int | None = N
         + groups * (verdict + 2 * seeds)
         + len(keeps) * split
     )
-    seconds = state.memory.of(config.final).seconds or None
     likely = (len(keeps) + groups) * (2 if now.deterministic else 8) + (3 + 2 * groups) * seeds
-    return Plan(branch, split, len(keeps), seeds, likely, most, seconds)
+    return Plan(branch, split, len(keeps), seeds, likely, most, seconds or None)
 
 
 def finalize(campaign: Campaign, planned: Plan) -> Finalized:

@@ -22,6 +22,7 @@ from ratchet.rows.details import Finalize
 from ratchet.rows.row import NO_WORSE, Gain, Measurement, Row
 from ratchet.rules.comparison import compare
 from ratchet.rules.parameters import DEAR_RUNS
+from ratchet.rules.timing import is_about_speed
 from ratchet.rules.trial import RunRequest
 from ratchet.text.seeds import ONE_SEED
 from ratchet.text.summaries import comparison, gain_text, status_after
@@ -136,6 +137,7 @@ class Finalizer:
         gain = less_unjudged(total.gain, self.campaign.state.unjudged if any(step.accepted for step in steps) else None)
         fields = self._scored(self.start, end, total.before, total.after) | {"gain": gain}
         how = f"on {total.seeds} fresh seeds." if total.seeds_mattered else f"in {total.seeds} new runs. {ONE_SEED}"
+        how = f"in {total.seeds} new pairs of runs." if is_about_speed(config) else how
         summary = f"{comparison(self.campaign.row('finalize', **fields))}, {how}"
         if whole and end != checkpoint:
             summary += f" Against the campaign's branch: {gain_text(compare(runs, checkpoint, end, sign).gain)}."

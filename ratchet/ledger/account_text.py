@@ -28,10 +28,26 @@ def headline(now: Account) -> str:
     return percent(now) or f"Gain {short_gain_text(now.total_gain)}"
 
 
+def comparable_score(now: Account) -> float | None:
+    """The checkpoint's. A timing is scaled to the machine's speed at the baseline, or a gain might read as a loss."""
+    if not is_scaled(now) or now.baseline_score is None or now.total_gain is None:
+        return now.score
+    return now.baseline_score + now.total_gain.estimate * (1 if now.direction == "maximize" else -1)
+
+
+def is_scaled(now: Account) -> bool:
+    return bool(now.timing and now.noise and now.kept and not (now.fresh_seeds or now.accepted))
+
+
 def scores(now: Account) -> str:
-    moved = f" -> {number(now.score)}" * (now.checkpoint != now.baseline)
+    moved = f" -> {number(comparable_score(now))}" * (now.checkpoint != now.baseline)
     better = "lower" if now.direction == "minimize" else "higher"
     return f"{now.metric} {number(now.baseline_score)}{moved} on tier {now.tier}; {better} is better"
+
+
+def size(now: Account, value: float) -> str:
+    """Of a noise or a gain: for a timing, in percent."""
+    return f"{value / now.score:.1%}" if now.timing and now.score and now.score > 0 else f"{value:.3g}"
 
 
 def counts(now: Account) -> str:
@@ -135,6 +151,8 @@ def remainder(now: Account) -> str:
     """Why the two scores and the total gain do not add up, where they do not."""
     if now.score is None or now.baseline_score is None or now.total_gain is None or now.checkpoint == now.baseline:
         return ""
+    if is_scaled(now):
+        return f"The score is scaled to the machine's speed at the baseline. Its own runs read {number(now.score)}."
     seen = (now.score - now.baseline_score) * (1 if now.direction == "maximize" else -1)
     rest = seen - now.total_gain.estimate - (max(now.unjudged.estimate, 0) if now.unjudged else 0)
     if abs(rest) <= max(0.01 * abs(seen), now.total_gain.high - now.total_gain.estimate):

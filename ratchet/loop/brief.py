@@ -117,8 +117,8 @@ def _standing(config: Config, ledger: Ledger) -> Iterator[str]:
     if known.metric != metric.name and target:
         target = f" The target for `{head_line(metric.name, 100)}` is {number(config.goal.target)}."
     yield f"{known.direction.capitalize()} `{head_line(known.metric, 100)}`.{target} Only a measured gain is kept."
-    checkpoint = known.checkpoint[:12]
-    yield f"The checkpoint {checkpoint} scores {number(known.score)}; the baseline, {number(known.baseline_score)}."
+    checkpoint, score = known.checkpoint[:12], number(account_text.comparable_score(known))
+    yield f"The checkpoint {checkpoint} scores {score}; the baseline, {number(known.baseline_score)}."
     if known.tried:
         yield account_text.counts(known) + f" In all: {account_text.headline(known)}." * bool(known.kept)
     if known.deterministic:

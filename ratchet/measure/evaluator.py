@@ -156,6 +156,7 @@ def evaluate(
         streamed=bool(streamed.values),
         varied=seeds.calls_seen(outbox),
         source=output.source,
+        waited=None if failure else usage.waited,
         failure=failure,
         cause=scrub.text(cause),
         units=units_of(config, tier, values),

@@ -145,7 +145,8 @@ def _total(now: Account, review: Row | None) -> Total:
             review.gain,
             typed(review, Finalize)["seeds"],
         )
-    return Total(now.metric, now.tier, now.baseline_score, now.score, now.total_gain, now.fresh_seeds)
+    score = account_text.comparable_score(now)
+    return Total(now.metric, now.tier, now.baseline_score, score, now.total_gain, now.fresh_seeds)
 
 
 def _promotions(rows: Sequence[Row], line: Sequence[Row]) -> list[Row]:

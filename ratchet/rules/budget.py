@@ -32,7 +32,7 @@ class Budget:
     @property
     def detectable(self) -> float:
         """The gain, in sd, that is kept about four times in five."""
-        return max(1.3 * self.reach, 0.0 if self.thorough else p.PRICE)
+        return max(1.3 * self.reach * (self.runs / self.most) ** 0.25, 0.0 if self.thorough else p.PRICE)
 
 
 def budget_of(config: Config, tier: Tier, seconds: float, runs: list[Measurement]) -> Budget:
@@ -44,6 +44,11 @@ def budget_of(config: Config, tier: Tier, seconds: float, runs: list[Measurement
     strictness = min(p.STRICTNESS * max(count / p.DEAR_RUNS, 1), p.STRICTEST) if thorough else p.STRICTNESS
     overtime = timing and not rule.max_runs and affordable > 1
     return Budget(count, thorough, rule.false_keep_rate / strictness, count * (p.OVERTIME if overtime else 1))
+
+
+def timed_pairs(config: Config, tier: Tier, seconds: float, runs: list[Measurement]) -> int:
+    """For a timing, the pairs that a decision may have. Fewer would not show again what it could keep."""
+    return budget_of(config, tier, seconds, runs).runs // 2 if scores_a_timing(config, tier) else 0
 
 
 def resolution_of(config: Config, tier: Tier, score: float, sd: float) -> float:

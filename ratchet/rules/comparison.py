@@ -10,6 +10,7 @@ from typing import Literal
 
 from ratchet.config.schema import Tier
 from ratchet.rows.row import Gain, Measurement
+from ratchet.rules.estimate import log_ratios
 from ratchet.rules.items import item_means
 from ratchet.rules.statistics import interval, mean, paired_gain, spread
 from ratchet.rules.trial import RunRequest
@@ -55,8 +56,12 @@ def control_run(failed: Measurement, tiers: Sequence[Tier], reference: str) -> R
 
 def compare(runs: Sequence[Measurement], old: str, new: str, sign: int) -> Comparison:
     """From the seeds on which both trees have a score. The runs are of one tier."""
-    before, after = ({r.seed: r.score for r in runs if r.tree == tree and r.score is not None} for tree in (old, new))
+    theirs, ours = ({r.seed: r for r in runs if r.tree == tree and r.score is not None} for tree in (old, new))
+    before, after = ({seed: run.score or 0.0 for seed, run in one.items()} for one in (theirs, ours))
     seeds = [seed for seed in before if seed in after]
+    if any(run.waited is not None for run in theirs.values()):  # as if each pair's runs had waited alike
+        ratios = log_ratios([(ours[seed], theirs[seed]) for seed in seeds], 1)
+        after = {seed: before[seed] * math.exp(ratio) for seed, ratio in zip(seeds, ratios, strict=True)}
     gains = [sign * after[seed] - sign * before[seed] for seed in seeds]
     error = spread(gains) / math.sqrt(len(seeds))
     means = mean([before[seed] for seed in seeds]), mean([after[seed] for seed in seeds])

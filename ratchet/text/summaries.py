@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from ratchet.config.schema import Config, Tier
+from ratchet.config.units import is_timing
 from ratchet.errors import named
 from ratchet.rows.details import Proposed, typed
 from ratchet.rows.row import Gain, Row
@@ -96,7 +97,7 @@ def advice_for(row: Row, cause: str) -> str:
     if row.reason == "stopped_early" and "out of reach" in cause:
         return f"To score the other items, {again}."
     if row.reason == "inconclusive":
-        return f"{again} carry on from these runs."
+        return f"{again} " + ("time it again." if is_timing(row.metric or "") else "carry on from these runs.")
     advice = _NEXT.get(row.reason or "", "")
     if f".autoresearch/{row.campaign}.toml" in row.surface.get("violations", ()):
         advice += " A change of the config counts once it is committed and `ratchet baseline` has pinned it."

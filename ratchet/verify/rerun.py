@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ratchet.campaign import Campaign
 from ratchet.commands.baseline import pin_of
-from ratchet.config.schema import Config, Tier
+from ratchet.config.schema import Config
 from ratchet.decision.remeasure import SEEDS, fresh_seeds, measure_in_turn, require_control
 from ratchet.decision.stack import with_code_of
 from ratchet.errors import named
@@ -22,7 +22,9 @@ from ratchet.measure.fingerprints import expand
 from ratchet.measure.seeds import needs_own_seeds
 from ratchet.rows.details import Baseline
 from ratchet.rows.row import NO_WORSE, GuardCheck, Measurement
+from ratchet.rules.budget import timed_pairs
 from ratchet.rules.comparison import Comparison, compare
+from ratchet.rules.timing import is_about_speed
 from ratchet.rules.trial import RunRequest, Trial
 from ratchet.text.summaries import number
 from ratchet.value_type import value_type
@@ -40,6 +42,7 @@ class Rerun:
     base: str
     commit: str
     metric: str
+    about_speed: bool  # then seeds mean nothing
     measured: Comparison | None
     problems: list[str]
     other_data: list[str]  # the fingerprints that differ from the campaign's
@@ -103,7 +106,9 @@ def rerun(
                     measured, guards = None, []
                     problems = [f"it fails when run again, on the tier `{run.tier}`: {run.cause}"]
         problems = [problem + lacking for problem in problems]
-        yield Rerun(base, ids[-1], config.metric_of(config.final), measured, problems, other, guards)
+        yield Rerun(
+            base, ids[-1], config.metric_of(config.final), is_about_speed(config), measured, problems, other, guards
+        )
 
 
 def _unbroken(verifier: Verifier, checked: Sequence[Checked]) -> list[list[tuple[str, Claim]]]:
@@ -132,7 +137,7 @@ def _measure(
     checks = [
         executor.measure(RunRequest(new, tier, fresh_seeds(1)[0])) for tier in config.tier if tier.role == "check"
     ]
-    runs = _both_ends(executor, config.final, old, new, sign, seeds)
+    runs = _both_ends(config, executor, old, new, seeds)
     measured = compare(runs, old, new, sign)
     if problems := _doubts(config, claims, measured) or list(losses(config, executor, old, new, len(claims))):
         return measured, [], problems
@@ -145,11 +150,13 @@ def _measure(
     return measured, [one.check for one in findings], problems
 
 
-def _both_ends(executor: Executor, tier: Tier, old: str, new: str, sign: int, seeds: int | None) -> list[Measurement]:
+def _both_ends(config: Config, executor: Executor, old: str, new: str, seeds: int | None) -> list[Measurement]:
     """A few seeds miss many a real gain. Two looks at a 95% interval still pass a false one at most once in 20."""
+    tier, sign = config.final, config.sign_of(config.final)
     runs = measure_in_turn(executor, tier, [old, new], fresh_seeds(seeds or SEEDS))
     if not seeds and (found := compare(runs, old, new, sign)).shows() != "gain" and found.gain.high > 0:
-        runs += measure_in_turn(executor, tier, [old, new], fresh_seeds(MOST_SEEDS - SEEDS))
+        most = max(MOST_SEEDS, 2 * timed_pairs(config, tier, runs[-1].seconds, runs))
+        runs += measure_in_turn(executor, tier, [old, new], fresh_seeds(most - SEEDS))
     return runs
 
 

@@ -1,6 +1,9 @@
 """Campaigns about speed: built-in metrics, units, suites, patterns and a second metric."""
 
+import os
+import re
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -63,6 +66,40 @@ def test_usage_is_of_the_whole_tree_and_cannot_be_printed(tmp_path, sandboxed):
     run = measure(tmp_path, "cpu_seconds", command, "peak_memory_mb", sandboxed=sandboxed)
     assert 0.28 < run.score < 0.8 and 120 < run.metrics["peak_memory_mb"] < 160
     assert run.measured == ("cpu_seconds", "peak_memory_mb")
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="the kernel keeps no scheduler statistics")
+@pytest.mark.parametrize("sandboxed", [False, True])
+def test_waits_for_a_core_are_known_only_of_serial_work_that_never_sleeps(tmp_path, sandboxed):
+    def waits(command):
+        return measure(tmp_path, "wall_seconds", command, sandboxed=sandboxed)
+
+    core = min(os.sched_getaffinity(0))
+    (tmp_path / "work.py").write_text(
+        f"import os, sys, time\nos.sched_setaffinity(0, [{core}])\nwhile time.process_time() < float(sys.argv[1]): pass"
+    )
+    work = f"{sys.executable} -S work.py"
+    with subprocess.Popen([*work.split(), "20"], cwd=tmp_path) as other:
+        try:
+            run = next(run for run in map(waits, [f"{work} 0.4; true"] * 6) if run.waited is not None)
+        finally:
+            other.kill()
+    assert run.waited > 0.1 and run.score - run.waited == pytest.approx(0.4, abs=0.04)
+    assert waits(f"{work} 0.1; sleep 0.1").waited is None
+    assert waits(f"{work} 0.1 & {work} 0.1; wait").waited is None
+
+
+def test_a_slower_machine_does_not_turn_the_headline_of_a_timing_around(bare, tmp_path):
+    (machine := tmp_path / "machine").write_text("1")
+    bare.write("work", "100")
+    script = f'BEGIN {{ getline m < "{machine}" }} {{ print "ms:", $1 * m + ENVIRON["RATCHET_SEED"] * $1 % 7 / 100 }}'
+    bare.commit()
+    bare.ratchet("init", "--metric", "ms", "--minimize", "--edit", "work", "--", "awk", script, "work")
+    machine.write_text("2")
+    bare.write("work", "80")
+    assert bare.judge().decision == "keep"
+    assert re.search(r"20% faster.*\*\*100\.\d+ → 80\.\d+\*\*", markdown(ReportData(bare.campaign())))
+    assert "seed" not in bare.ratchet("verify", "HEAD~..HEAD", "--rerun")
 
 
 def test_a_measured_command_fails_as_it_would_alone(tmp_path):
