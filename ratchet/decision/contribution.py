@@ -8,6 +8,7 @@ from ratchet.decision.stack import StackStep
 from ratchet.rows.row import Measurement
 from ratchet.rules.comparison import Comparison, compare
 from ratchet.rules.parameters import DEAR_RUNS
+from ratchet.rules.timing import scores_a_timing
 
 Contribution = Literal["helps", "idle", "unclear"]
 CHEAP_SECONDS = 10.0  # runs that are quicker than this are bought on twice as many seeds
@@ -26,7 +27,7 @@ def contribution(
     There is no comparison if a run failed.
     """
     tier, most = config.final, max(2, config.verdict.max_runs or DEAR_RUNS)
-    gains = [step.row.gain.estimate for step in steps if step.row.gain and step.row.tier == tier.name]
+    gains = [(row.gain.estimate, row.score) for row in (s.row for s in steps) if row.gain and row.tier == tier.name]
     seeds = 1 if exact else min(3, most)
     while True:
         runs = measure(seeds)
@@ -46,6 +47,12 @@ def contribution(
         limit = most * (2 if max(run.seconds for run in runs) < CHEAP_SECONDS else 1)
         if seeds >= limit:
             # Without a recorded gain on this tier, only runs that lean against the keep can remove it.
-            small = found.gain.high <= sum(gains) / 2 if gains else found.gain.estimate <= 0
+            claimed = sum(gain * _speed_now(config, score, found) for gain, score in gains)
+            small = found.gain.high <= claimed / 2 if gains else found.gain.estimate <= 0
             return "idle" if found.gain.high <= margin or (small and found.lower_bound <= 0) else "unclear", found
         seeds = min(2 * seeds, limit)
+
+
+def _speed_now(config: Config, score: float | None, found: Comparison) -> float:
+    """A time that was saved on a busy machine is less on an idle one."""
+    return min(1.0, abs(found.after / score)) if score and scores_a_timing(config, config.final) else 1.0
