@@ -14,6 +14,7 @@ import stat
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from ratchet.checkout import untracked
 from ratchet.checkout.untracked import parents_of
 from ratchet.errors import GitError
 from ratchet.git.repository import Git
@@ -196,10 +197,7 @@ class Checkout:
 
     def set_aside(self, path: str, aside: Path) -> None:
         """For what cannot go into a commit."""
-        import shutil
-
-        (aside / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(self.git.root / path, aside / path)
+        untracked.move(self.git.root / path, aside / path)
 
     def salvage(self, source: str, target: str) -> list[str]:
         """Finish a move that was cut short. Return the paths that someone has edited since; they are left alone."""

@@ -1,6 +1,5 @@
 """What is going on now: the loop's state, its budgets, and each worker's task and run."""
 
-import fcntl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -82,7 +81,7 @@ def activity(folder: Path) -> Activity:
         with suppress(OSError, codec.DecodeError):
             now = codec.decode((folder / FILE).read_bytes().partition(b"\n")[0], Activity)
             break
-    if now.state != "idle" and not _is_held(folder / LOCK):
+    if now.state != "idle" and not locks.is_held(folder / LOCK):
         now = (
             replace(now, state="killed", workers=(), reason="", until=None) if (folder / FILE).exists() else Activity()
         )
@@ -99,16 +98,6 @@ def activity(folder: Path) -> Activity:
                 known if known and known.task == "measuring" else Worker(name, "measuring"), run=run
             )
     return replace(now, workers=tuple(workers.values()))
-
-
-def _is_held(lock: Path) -> bool:
-    """A shared lock, so that two readers do not take each other for the loop."""
-    try:
-        with lock.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def phase_text(now: Activity) -> str:

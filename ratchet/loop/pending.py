@@ -10,7 +10,7 @@ from ratchet.decision.candidate import Candidate
 from ratchet.errors import ConfigError
 from ratchet.ledger.replay import Revision
 from ratchet.loop.saved_state import append_line
-from ratchet.proposers.base import Proposal, Proposer, Request
+from ratchet.proposers.base import Proposal, Proposer, Request, billed
 from ratchet.rows.details import Proposed, typed
 from ratchet.rows.row import Row
 from ratchet.text.clean import head
@@ -85,7 +85,7 @@ def details_of(turns: Sequence[PendingTurn]) -> dict[str, Any]:
     """What a row says of its turns: the words of the first, and the bills of all."""
     if not turns:
         return {}
-    said = turns[0].proposal
+    said = billed(turns[0].proposal, [turn.proposal for turn in turns])
     known = {
         "turn": turns[0].id,
         "parent": turns[0].parent.commit,
@@ -97,10 +97,9 @@ def details_of(turns: Sequence[PendingTurn]) -> dict[str, Any]:
         "model": said.model or None,
         "lesson": said.lesson or None,
         "notes": [note for turn in turns for note in turn.notes.values()] or None,
+        "cost_usd": said.cost_usd,
+        "tokens": said.tokens,
     }
-    for name in ("cost_usd", "tokens"):
-        bills = [bill for turn in turns if (bill := getattr(turn.proposal, name)) is not None]
-        known[name] = sum(bills) if bills else None
     return {key: value for key, value in known.items() if value is not None}
 
 

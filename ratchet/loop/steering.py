@@ -61,10 +61,7 @@ class Steering:
             yield
 
     def is_running(self) -> bool:
-        if not (self._folder / "running").exists():
-            return False
-        with locks.exclusive(self._folder / "running", wait=False) as taken:
-            return not taken
+        return locks.is_held(self._folder / "running")
 
     def is_set(self, switch: Switch) -> bool:
         return (self._folder / switch).exists()

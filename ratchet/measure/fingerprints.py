@@ -12,9 +12,8 @@ from ratchet.errors import InputError
 from ratchet.rules.surfaces import CACHES, Surfaces
 
 FileStatus = tuple[int, int, int, int]  # size, mtime, ctime, inode
-HashTable = dict[
-    str, tuple[FileStatus | None, bool, str]
-]  # each file's status, whether that can be trusted, and its hash
+# Each file's status, whether that can be trusted, and its hash.
+HashTable = dict[str, tuple[FileStatus | None, bool, str]]
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ratchet import codec
+from ratchet.files import write_atomically
 from ratchet.rows.progress import Curve, Progress, thinned
 from ratchet.rules.trial import RunRequest
 from ratchet.value_type import value_type
@@ -35,8 +36,7 @@ class LiveRunFile:
                 request.tier.name, request.tree, request.seed, seconds, thinned(progress.curve), len(progress.items)
             )
             with suppress(OSError):  # a full disk must not fail a run for this
-                (draft := self._file.with_suffix(".new")).write_bytes(codec.encode(run))
-                draft.replace(self._file)
+                write_atomically(self._file, codec.encode(run))
 
     def remove(self) -> None:
         if self._due > EVERY:

@@ -1,6 +1,5 @@
 """Share one machine between measurements. The claims are file locks: they bind every process, and die with it."""
 
-import fcntl
 import functools
 import math
 import os
@@ -78,30 +77,15 @@ def reserve(tiers: Sequence[Tier], worker: int, check: CancelCheck) -> Iterator[
 
 @contextmanager
 def run_slot(alone: bool, check: CancelCheck) -> Iterator[None]:
-    """The right to make one run. One that waits to be alone holds the door, so that it is not passed for ever."""
+    """The right to make one run. One that waits to be alone keeps its turn, so that it is not passed for ever."""
     with ExitStack() as held:
-        with _claim(["door"], 1, check):
-            held.enter_context(_claim(["floor"], 1, check, _exclusive if alone else _shared))
+        with _claim(["turn"], 1, check):
+            held.enter_context(_claim(["run"], 1, check, _exclusive if alone else locks.shared))
         yield
 
 
 def _exclusive(path: Path) -> AbstractContextManager[bool]:
     return locks.exclusive(path, wait=False)
-
-
-@contextmanager
-def _shared(path: Path) -> Iterator[bool]:
-    """filelock has no shared lock on the file that it locks exclusively."""
-    with path.open("a+") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            taken = True
-        except BlockingIOError:
-            taken = False
-        try:
-            yield taken
-        finally:
-            fcntl.flock(file, fcntl.LOCK_UN)  # a child that is being started shares the file
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def draw_children(
     names = sorted([*named, *(f"knob:{label}" for label in space)])
     if not names and not record:
         raise ConfigError(
-            "Nothing can breed: there is no agent, no [[knob]] and no reproduction that applies. "
+            "Nothing can make children: there is no agent, no [[knob]] and no reproduction that applies. "
             "Give --agent, or declare knobs and run `ratchet baseline`."
         )
     weights = [operator_weight(**{"helped": 0, "lost": 0, "failed": 0, **record.get(name, {})}) for name in names]

@@ -1,7 +1,7 @@
 import pytest
 
 from ratchet.config.loop import Loop
-from ratchet.loop import overlap
+from ratchet.loop import working_ahead
 from ratchet.loop.batch import Pace
 from ratchet.loop.brief import brief
 from ratchet.loop.engine import run_loop
@@ -43,9 +43,9 @@ def test_the_proposer_works_during_a_run_and_knows_of_it(bare):
 )
 def test_only_known_proposers_work_ahead_unasked_and_none_beside_a_timing(bare, monkeypatch, more, loop, expected):
     campaign = bare.start(tier(more=more)).campaign()
-    assert not overlap.works_ahead(campaign, Loop("claude"))  # the evaluator is quick
-    monkeypatch.setattr(overlap, "SLOW_SECONDS", 0)
-    assert overlap.works_ahead(campaign, loop) is expected
+    assert not working_ahead.works_ahead(campaign, Loop("claude"))  # the evaluator is quick
+    monkeypatch.setattr(working_ahead, "SLOW_SECONDS", 0)
+    assert working_ahead.works_ahead(campaign, loop) is expected
 
 
 def test_a_batch_is_split_only_if_it_leads_or_crashes_and_each_edit_gets_a_row(bare, monkeypatch):
