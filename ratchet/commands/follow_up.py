@@ -18,7 +18,7 @@ from ratchet.git.merge import ConflictError, rebase
 from ratchet.rows.details import Proposed, Undo
 from ratchet.rows.row import Row
 from ratchet.rules import near_misses
-from ratchet.rules.reopening import failed_on, is_contradicted
+from ratchet.rules.reopening import failed_on, is_contradicted, stays
 from ratchet.text.clean import head_line
 from ratchet.text.summaries import comparison
 
@@ -65,12 +65,12 @@ def _reopen(campaign: Campaign, run_on: RunTrial, details: Mapping[str, Any]) ->
     fields = fields_of(campaign.config, verdict) | {"tree": tree, "checkpoint_tree": parent, "measurements": runs}
     found = verdict.cause or comparison(campaign.row("reopen", **fields))
     says = f"Later runs contradicted the keep {kept}, so it was tested again: {found}."
-    inherited = {run.tree for run in runs if run.failure and run.seed == runs[-1].seed} == {tree, parent}
-    if verdict.keep or inherited or (verdict.gain and verdict.gain.estimate > 0 and verdict.reason == "inconclusive"):
+    if stays(state.memory, tree, parent, verdict, runs, campaign.config.sign_of(tier or tiers[-1])):
         row = campaign.row("reopen", summary=f"{says} It stays.", details=dict(details), **fields | {"reason": None})
         campaign.ledger.append([row])
         return row
     summary = f"{says} Took it back; `ratchet restore {kept}` brings its change back."
+    fields["reason"] = "inconclusive" if verdict.keep else verdict.reason
     undone: Any = {**details, **Undo(undone=kept)}
     return step_back(campaign, "undo", commit, head, summary=summary, details=undone, **fields)
 

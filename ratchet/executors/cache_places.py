@@ -26,7 +26,7 @@ def named_places(workspace: Workspace) -> tuple[str, ...]:
     config = workspace.pin.config
     named = [*config.surface.cache, *(path for split in config.split.values() for path in split.paths)]
     named = [".", *workspace.outputs.kinds.links, *(os.path.expanduser(path.split("*")[0]) for path in named)]
-    return tuple(f"{os.path.realpath(workspace.root / path)}/" for path in (*named, workspace.git.common_dir))
+    return tuple(f"{os.path.realpath(workspace.root / path)}/" for path in (*named, str(workspace.git.common_dir)))
 
 
 def is_own(workspace: Workspace) -> Callable[[str], bool]:

@@ -70,7 +70,7 @@ class OutsideCaches:
 
     def _note_trace(self, step: Tier, report: Path, measured: Measurement) -> None:
         kinds, workspace = self._kinds, self._workspace
-        trace = json.loads(report.read_bytes()) if report.exists() else {"read": [], "written": [], "seconds": 0}
+        trace = json.loads(report.read_bytes() if report.exists() else '{"read": [], "written": [], "seconds": 0}')
         kinds.traced.add(step.name)
         late = bool(measured.failure) or trace["seconds"] > max(1.0, measured.seconds / 50)
         self.slowed = late or (step.role != "check" and is_timed(workspace.pin.config, step))

@@ -35,6 +35,10 @@ class Difference:
         t = t_quantile(max(rate, 1 - rate), max(int(self.df), 1))
         return self.gain + math.copysign(t, rate - 0.5) * self.error
 
+    def is_clear(self, rate: float) -> bool:
+        """Either way, each at this rate."""
+        return self.error < math.inf and (self.bound(rate) > 0 or self.bound(1 - rate) < 0)
+
     @property
     def leaning(self) -> int:
         """1 for a clear lead, -1 for a clear loss, 0 if neither."""
@@ -52,6 +56,8 @@ class Estimate:
     contrasts: Pool  # what this trial adds to the pool
     paired: bool = False
     shifted: bool = False  # the checkpoint no longer scores what it did
+    wary: bool = False  # or it may not
+    fallen: bool = False  # only its fall gives the candidate a lead, as when it has diverged
 
     @property
     def after(self) -> float:
@@ -107,7 +113,7 @@ def log_of(score: float) -> float:
 
 def _exact(ours: list[Point], theirs: list[Point], shifted: bool) -> Estimate:
     difference = Difference(ours[-1][1] - theirs[-1][1], 0.0, 1)
-    return Estimate(difference, difference, 0.0, theirs[-1][1], ours, theirs, Pool(), shifted=shifted)
+    return Estimate(difference, difference, 0.0, theirs[-1][1], ours, theirs, Pool(), shifted=shifted, wary=shifted)
 
 
 def _of_scores(
@@ -124,9 +130,10 @@ def _of_scores(
     bridged = within + [*contrasts_of([*cells_of(their_old[-1:] + theirs[:1]).values()])] * (not paired)
     steady = min([moderated(prior, plain_noise(own), pool.coarse) for own in (within, bridged)], key=lambda n: n.sd)
     moved = difference(cells_of(theirs), cells_of(their_old), paired, prior if tied else steady)
-    if shifted := bool(steady.df and moved.error < math.inf) and (
-        moved.bound(p.SHIFT_RATE) > 0 or moved.bound(1 - p.SHIFT_RATE) < 0
-    ):
+    wary, shifted = (bool(steady.df) and moved.is_clear(rate) for rate in (p.WARY_RATE, p.SHIFT_RATE))
+    lead = difference(cells_of(ours), cells_of(their_old), False, steady)
+    fallen = wary and moved.gain < 0 and lead.bound(p.SHIFT_RATE) <= 0
+    if shifted:
         our_old, their_old = [] if ours else our_old, []
     candidate, checkpoint = cells_of(our_old + ours), cells_of(their_old + theirs)
     # Only contrasts with a run of this trial in them are news.
@@ -145,7 +152,8 @@ def _of_scores(
     overall = difference(candidate, checkpoint, paired, noise)
     fresh = difference(cells_of(ours), cells_of(theirs), paired, noise)
     before = mean([*checkpoint.values()])
-    return Estimate(overall, fresh, noise.sd, before, our_old + ours, their_old + theirs, news, paired, shifted)
+    points = our_old + ours, their_old + theirs
+    return Estimate(overall, fresh, noise.sd, before, *points, news, paired, shifted, wary, fallen)
 
 
 def log_ratios(pairs: Sequence[Pair], sign: int) -> list[float]:

@@ -25,7 +25,8 @@ class Level:
     luck: float = 0.0  # how much of the sum of its first runs is owed to having been picked
     bar: float | None = None  # the score under which its keep is contradicted
     contradicted: bool = False
-    failed_on: int | None = None  # the seed, if it was a failed run that contradicted it
+    failed_on: int | None = None  # the seed, if it was a failed or diverged run that contradicted it
+    lead: float = 0.0  # the gain that it was kept for
 
 
 @value_type()

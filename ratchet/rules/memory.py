@@ -56,7 +56,7 @@ def learn(config: Config, memory: Memory, trial: Trial, verdict: Verdict | None)
             track = _after_checkpoint_runs(config, track, trial, tier)
         for whole in runs_of(trial.earlier + trial.runs, trial.checkpoint, tier)[-1:] if runs else ():
             track = replace(track, stops=after_trial(track.stops, config, tier, runs, whole))
-        tracks[tier.name] = after_failures(track, trial.checkpoint, runs)
+        tracks[tier.name] = after_failures(memory.of(tier), track, trial.checkpoint, runs, config.sign_of(tier))
     if not verdict:
         return Memory(memory.trials + 1, tracks, memory.near_misses)
     _credit_surrogates(config, tracks, trial, found, verdict)
@@ -131,9 +131,10 @@ def _after_comparison(
             bar, luck = estimate.before + p.KEPT_SHARE * gain, len(estimate.candidate) * _luck(overall)
             if estimate.paired:  # then other seeds alone move the score that much
                 bar = min(bar, estimate.after - 2 * robust_noise(track.pool.single).sd)
+        lead = 0.0 if bar is None else gain
         total = level.total + gain, math.hypot(level.error, error)
         kept = _with_level(
-            kept, Level(trial.candidate, tuple(estimate.candidate[-POINTS:]), *total, bar=bar, luck=luck)
+            kept, Level(trial.candidate, tuple(estimate.candidate[-POINTS:]), *total, bar=bar, luck=luck, lead=lead)
         )
     news = estimate.contrasts
     if timing and not estimate.paired:  # it has tied until now, and its pool holds ratios

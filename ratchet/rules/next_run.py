@@ -106,7 +106,7 @@ class TierTest:
             reach = self.budget.reach * (self.budget.runs / self.budget.most) ** 0.5
             least = max(self.resolution, p.REACH * reach * estimate.sd * self.budget.thorough)
             pursue |= estimate.overall.bound(1 - p.HOPE) > self.margin + least
-        rate = self.budget.rate_after(len(self.runs.ours + self.runs.theirs)) / (p.WARY if estimate.shifted else 1)
+        rate = self.budget.rate_after(len(self.runs.ours + self.runs.theirs)) / (p.WARY if estimate.wary else 1)
         if self.runs.interleaved and self.runs.pairs < max(1 / p.TRIM, p.PATIENCE * self.budget.runs / 2):
             # A burst of load can spoil the first few pairs, so a loss must be as clear as a keep's gain.
             pursue |= estimate.overall.bound(1 - rate) > 0
@@ -158,7 +158,8 @@ class TierTest:
         if len(runs.ours) < max(min(p.CONFIRMATIONS, most // 3) * self.budget.thorough, min(2, most - 1)):
             return runs.of_candidate()
         # One run cannot tell a shift from a spike.
-        return runs.of_checkpoint() if estimate.shifted and len(runs.theirs) < 2 else "passed"
+        wanted = p.FALLEN_RUNS if estimate.fallen else 2 * estimate.wary
+        return runs.of_checkpoint() if len(runs.theirs) < min(wanted, max(most - len(runs.ours), 2)) else "passed"
 
     def _discard(self) -> Step:
         """`no_gain` only if a gain of the resolution is ruled out, and no smaller one shows."""
@@ -198,7 +199,7 @@ class TierTest:
         if self.rule.deterministic or runs.interleaved or not runs.ours:
             return None
         if runs.theirs:
-            due = estimate.shifted and len(runs.theirs) < 2
+            due = estimate.wary and len(runs.theirs) < 2
         else:
             rounds, rest = divmod(self.track.losses + 1, p.LOSSES)
             streak = estimate.overall.leaning < 0 and not rest and not rounds & (rounds - 1)

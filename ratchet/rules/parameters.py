@@ -12,8 +12,9 @@ COARSE_FLOOR = 0.3  # where scores tie by chance, a scale can be shown to be thi
 TRIM = 0.2  # of a timing's ratios, at each end
 
 # Drift
-SHIFT_RATE = 0.02  # one-sided: how often a steady machine is taken to have shifted
-WARY = 4.0  # how much stricter the test is then, since a shift gets every edit past the first run
+WARY_RATE, SHIFT_RATE = 0.02, 0.001  # one-sided: how often a steady machine is suspected, and said to have shifted
+WARY = 4.0  # how much stricter a suspicion makes the test, since a shift gets every edit past the first run
+FALLEN_RUNS = 4  # of a checkpoint whose fall is all of an edit's lead. One that diverges seldom does so often in a row
 SPIKE = 4.0  # an earlier run of the checkpoint this far from the median of its last three no longer counts
 LOSSES = 6  # the checkpoint runs again after this many clear losses in a row, and after each doubling of them
 CLEAR = 1.5  # standard errors: a clear loss, or a surrogate's clear leaning

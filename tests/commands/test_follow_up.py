@@ -108,7 +108,7 @@ def spoil_next_seeds(project, count):
         (project.home / f"bad-{seed}").touch()
 
 
-@pytest.mark.parametrize("fault", ["exit 1", "echo cost: nan; exit"])
+@pytest.mark.parametrize("fault", ["exit 1", "echo cost: nan; exit", "COST=70"])
 def test_a_keep_that_fails_on_a_later_seed_is_taken_back(bare, fault):
     project = seeded(bare)
     before, kept = project.head(), project.judge(10, f"FAULT='{fault}'\n")

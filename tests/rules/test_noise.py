@@ -1,5 +1,6 @@
 """What the rule does when the machine or the user does not hold still, and what rows and `status` say of it."""
 
+from ratchet.rules.reopening import is_contradicted
 from tests.support.project import tier
 from tests.support.simulated import Lab
 
@@ -49,3 +50,17 @@ def test_a_row_names_the_tier_that_its_score_is_from(bare):
 
 def test_a_gain_under_the_margin_says_so(bare):
     assert "below the required 2" in bare.start(metric="min_gain = 2").judge(49).summary
+
+
+def test_a_steady_machine_is_seldom_said_to_have_shifted():
+    assert sum("shift" in Lab(1.0, seed=seed).run(80).flags for seed in range(300)) <= 2
+
+
+def test_a_checkpoint_that_diverges_twice_gives_an_idle_edit_no_lead():
+    for seed in range(10):
+        bad = []
+        lab = Lab(1.0, seed=seed, shape=lambda lab, score, run: score + (bad.pop() if bad and run.tree == "1" else 0))  # noqa: B023
+        assert lab.run(90).keep
+        bad += [40, 40]
+        assert not any(lab.run(90 + 5 * (n % 2)).keep for n in range(32) if bad)
+        assert is_contradicted(lab.series.memory, "1")
