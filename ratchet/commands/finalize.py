@@ -6,7 +6,7 @@ from ratchet.campaign import Campaign
 from ratchet.commands.finalizer import Finalizer, KeepReview, ReviewBranch, most_runs
 from ratchet.commands.status import status
 from ratchet.decision.candidate import require_clean
-from ratchet.decision.remeasure import SEEDS, fresh_seeds
+from ratchet.decision.remeasure import SEEDS
 from ratchet.decision.stack import StackStep, current_steps
 from ratchet.errors import GitError, InputError
 from ratchet.executors.in_place import in_place_executor
@@ -72,7 +72,7 @@ def finalize(campaign: Campaign, planned: Plan) -> Finalized:
     with campaign.writing():
         require_clean(campaign)
         with in_place_executor(campaign) as executor:
-            finalizer = Finalizer(campaign, executor, fresh_seeds(planned.seeds))
+            finalizer = Finalizer(campaign, executor, planned.seeds)
             steps, reviewed = finalizer.prune(current_steps(campaign.ledger))
             if not all(step.accepted for step in steps):
                 finalizer.write(planned.branch, steps, whole=True)

@@ -49,8 +49,8 @@ class ReviewBranch:
 class Finalizer:
     """The rows and the branches of one finalizing, which are recorded together at its end."""
 
-    def __init__(self, campaign: Campaign, executor: InPlaceExecutor, seeds: list[int]) -> None:
-        self.campaign, self.executor, self.seeds = campaign, executor, seeds
+    def __init__(self, campaign: Campaign, executor: InPlaceExecutor, seeds: int) -> None:
+        self.campaign, self.executor, self.seeds = campaign, executor, fresh_seeds(seeds)
         self.config, self.start = campaign.config, commit_of_start(campaign.ledger, campaign.state)
         self.exact = campaign.ledger.summary().deterministic and not campaign.config.deferred
         self.rows: list[Row] = []

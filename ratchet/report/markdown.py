@@ -181,7 +181,7 @@ def _checks(data: ReportData, rows: Sequence[Row], keeps: Sequence[Row]) -> dict
         "uncommitted": [path for path in untracked if pin.surfaces.role(path, tracked=False) == "frozen"],
         "inside": all(pin.surfaces.role(path) == "editable" for path in paths),
         "same_hashes": all(keep.fingerprints == keeps[0].fingerprints for keep in keeps),
-        "sealed": all(keep.environment.get("sandbox") == "bubblewrap" for keep in keeps if keep.measurements),
+        "sandboxed": all(keep.environment.get("sandbox") == "bubblewrap" for keep in keeps if keep.measurements),
         "smoke": sum("smoke" in keep.flags for keep in keeps),
         "dearer": [(keep.id, dearer_text(*both)) for keep in keeps if (both := typed(keep, Proposed).get("dearer"))],
         "jumps": [keep.id for keep in keeps if "jump" in keep.flags],

@@ -130,7 +130,7 @@ def test_a_gain_that_the_noise_hides_is_not_dropped(bare):
     loud = "COST=$((COST - 300 + (RATCHET_SEED / 7 * (COST + 3) % 11 - 5) * 4))"
     project = campaign_of(bare, [("a", "COST=$((COST - 2))"), ("b", loud)], metric="min_gain = 1.5")
     seeds = count(7, 7)
-    with patch("ratchet.commands.finalize.fresh_seeds", lambda n: list(islice(seeds, n))):
+    with patch("ratchet.commands.finalizer.fresh_seeds", lambda n: list(islice(seeds, n))):
         done = finalized(project)
     assert [fate.dropped for fate in done.keeps] == [False, False] and "too close to call" in done.keeps[0].why
 
