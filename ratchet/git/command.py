@@ -137,7 +137,7 @@ def require_version(_path: str | None) -> None:
         raise GitError(f"Ratchet needs git {needs} or later, and this is git {has}. Upgrade git.")
 
 
-class Command:
+class GitCommand:
     """Git in one folder. Safe to share between threads."""
 
     def __init__(self, root: Path) -> None:
@@ -222,13 +222,13 @@ class Command:
                 raise
 
 
-class Batch:
+class BatchProcess:
     """A plumbing command that answers many requests. Starting git costs more than most of what a decision asks of it.
 
     It starts with the first request and ends with this object, or when this process dies.
     """
 
-    def __init__(self, command: Command, *args: str) -> None:
+    def __init__(self, command: GitCommand, *args: str) -> None:
         self._turn = threading.Lock()
         self._start = functools.partial(command.start, *args)
         self._process: Any = None

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from ratchet.errors import GitError
-from ratchet.git.command import Command
+from ratchet.git.command import GitCommand
 
 MAX_FILES = 20  # each costs two runs of its filter
 
 
-def refuse_always_dirty(command: Command, tree: str, paths: Iterable[str]) -> None:
+def refuse_always_dirty(command: GitCommand, tree: str, paths: Iterable[str]) -> None:
     """Check each file out of the tree and in again, in memory. It must come back the same."""
     asked = "".join(f"{path}\0" for path in sorted(set(paths)))
     fields = command.text("check-attr", "-z", "--stdin", "filter", "text", stdin=asked).split("\0")
@@ -29,7 +29,7 @@ def refuse_always_dirty(command: Command, tree: str, paths: Iterable[str]) -> No
                 )
 
 
-def blobs_as_staged(command: Command, paths: Iterable[str], content: bytes) -> dict[str, str]:
+def blobs_as_staged(command: GitCommand, paths: Iterable[str], content: bytes) -> dict[str, str]:
     """For each path, the blob that its clean filter, such as that of LFS, makes of this content."""
     fields = command.text("check-attr", "-z", "--stdin", "filter", stdin="".join(f"{path}\0" for path in paths))
     filters = dict(zip(fields.split("\0")[::3], fields.split("\0")[2::3], strict=False))

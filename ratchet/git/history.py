@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ratchet.git.command import Command
+from ratchet.git.command import GitCommand
 from ratchet.git.values import Commit
 
 
 class History:
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: GitCommand) -> None:
         self._command = command
 
     def commits(

@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from ratchet.errors import GitError
-from ratchet.git.command import Command
+from ratchet.git.command import GitCommand
 from ratchet.git.values import RAW_DIFF, Change, Entry, Listing, parse_changes
 
 REFRESH_SECONDS = 2.0
 
 
 class UserIndex:
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: GitCommand) -> None:
         self._command = command
 
     def tracked(self, paths: Iterable[str] | None = None) -> list[str]:
@@ -72,7 +72,7 @@ class UserIndex:
 
 
 class PrivateIndex:
-    def __init__(self, command: Command, file: Path) -> None:
+    def __init__(self, command: GitCommand, file: Path) -> None:
         self._command, self._file = command, file
         self._refresh_at = 0.0
 

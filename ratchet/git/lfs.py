@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ratchet.git.command import Command
+from ratchet.git.command import GitCommand
 
 _SETTINGS = {
     "filter.lfs.process": "git-lfs filter-process",
@@ -13,7 +13,7 @@ _SETTINGS = {
 
 
 class Lfs:
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: GitCommand) -> None:
         self._command = command
 
     def folder(self) -> Path | None:

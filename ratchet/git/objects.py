@@ -5,16 +5,16 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ratchet.git.command import Batch, Command
+from ratchet.git.command import BatchProcess, GitCommand
 from ratchet.git.values import Entry
 
 
 class Objects:
-    def __init__(self, command: Command, git_dir: Path) -> None:
+    def __init__(self, command: GitCommand, git_dir: Path) -> None:
         self._command, self._git_dir = command, git_dir
-        self._files = Batch(command, "hash-object", "-w", "--stdin-paths")
+        self._files = BatchProcess(command, "hash-object", "-w", "--stdin-paths")
         self._writers = {
-            kind: Batch(command, "hash-object", "-w", "-t", kind, "--no-filters", "--stdin-paths")
+            kind: BatchProcess(command, "hash-object", "-w", "-t", kind, "--no-filters", "--stdin-paths")
             for kind in ("commit", "tree")
         }
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from ratchet.errors import GitError, InputError
-from ratchet.git.command import Command
+from ratchet.git.command import GitCommand
 
 
 class Remotes:
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: GitCommand) -> None:
         self._command = command
 
     def push(self, remote: str, ref: str, commit: str, *, replacing: str = "") -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ratchet.errors import GitError
 from ratchet.git import filters
-from ratchet.git.command import Batch, Command, require_version
+from ratchet.git.command import BatchProcess, GitCommand, require_version
 from ratchet.git.history import History
 from ratchet.git.index import PrivateIndex, UserIndex
 from ratchet.git.lfs import Lfs
@@ -35,7 +35,7 @@ class Git:
 
     def __init__(self, start: Path, *, create: str = "", like: str = "") -> None:
         require_version(os.environ.get("PATH"))
-        outside = Command(start)
+        outside = GitCommand(start)
         if create:
             algorithm = [f"--object-format={'sha1' if len(like) == 40 else 'sha256'}"] if like else []
             outside.raw("init", "--quiet", f"--initial-branch={create}", *algorithm)
@@ -46,13 +46,13 @@ class Git:
         except GitError as error:
             raise GitError(f"{start} is not in a usable git checkout. Go to one, or run `git init`. {error}") from None
         self.root, self.git_dir, self.common_dir = map(Path, found.split("\n"))
-        self._command = command = Command(self.root)
+        self._command = command = GitCommand(self.root)
         self.history, self.index = History(command), UserIndex(command)
         self.remotes, self.worktrees = Remotes(command), Worktrees(command)
         self.lfs, self.objects = Lfs(command), Objects(command, self.git_dir)
-        self._diffs = Batch(command, "diff-tree", "--stdin", "-r", *RAW_DIFF)
-        self._patches = Batch(command, "diff-tree", "--stdin", "-p")
-        self._updates = Batch(command, "update-ref", "-m", "ratchet", "--stdin")
+        self._diffs = BatchProcess(command, "diff-tree", "--stdin", "-r", *RAW_DIFF)
+        self._patches = BatchProcess(command, "diff-tree", "--stdin", "-p")
+        self._updates = BatchProcess(command, "update-ref", "-m", "ratchet", "--stdin")
 
     def prepare_to_write(self) -> None:
         """Start the standing commands that a decision needs, so that they come up while Python does other things."""
@@ -155,7 +155,7 @@ class Git:
         """The difference as text for people."""
         return os.fsencode(self._compare(self._patches, old, new)).decode(errors="replace")
 
-    def _compare(self, diff_tree: Batch, old: str, new: str) -> str:
+    def _compare(self, diff_tree: BatchProcess, old: str, new: str) -> str:
         end = f"end of {os.urandom(8).hex()}"  # git echoes a line that names no object
         return diff_tree.ask(f"{self.tree(old)} {self.tree(new)}\n{end}\n", end).partition("\n")[2]
 

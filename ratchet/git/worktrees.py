@@ -3,13 +3,13 @@
 import threading
 from pathlib import Path
 
-from ratchet.git.command import Command
+from ratchet.git.command import GitCommand
 
 _REGISTERING = threading.Lock()  # git reads every worktree's record, and fails on one that is half written
 
 
 class Worktrees:
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: GitCommand) -> None:
         self._command = command
 
     def add(self, root: Path, commit: str) -> None:

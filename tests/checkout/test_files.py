@@ -8,7 +8,7 @@ import pytest
 
 from ratchet.checkout.files import SMALL_BYTES, Checkout
 from ratchet.errors import GitError
-from ratchet.git.command import Command
+from ratchet.git.command import GitCommand
 from ratchet.git.repository import Git
 
 NAMES = ["a", "a b", 'lib/"q', "lib/deep/x\ny", os.fsdecode(b"caf\xe9")]
@@ -74,7 +74,9 @@ def test_an_edit_and_its_undoing_start_no_git_but_status(tmp_path, monkeypatch):
         assert file.read_bytes() == b"0\n"
 
     turn(b"1\n")
-    monkeypatch.setattr(Command, "start", lambda *args, f=Command.start, **env: begun.append(args) or f(*args, **env))
+    monkeypatch.setattr(
+        GitCommand, "start", lambda *args, f=GitCommand.start, **env: begun.append(args) or f(*args, **env)
+    )
     turn(b"2\n")
     assert ["status" in args for args in begun] == [True]
 
