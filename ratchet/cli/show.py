@@ -4,6 +4,7 @@ from ratchet.checkout.outputs import location_of
 from ratchet.cli.options import campaign_option, json_option, open_campaign
 from ratchet.cli.output import print_json, print_out
 from ratchet.commands.show import item_changes, show
+from ratchet.rules.timing import is_about_speed
 from ratchet.text.summaries import number, outcome_text
 
 
@@ -35,7 +36,9 @@ def command(row_id: str | None, name: str | None, as_json: bool) -> None:
     for run in row.measurements:
         side = "candidate" if run.tree == row.tree else "checkpoint"
         result = f"{len(run.items or ())} items" if run.partial else run.failure or number(run.score)
-        print_out(f"  {run.tier:10} {side:10} seed {run.seed:<10} {result:>13} {run.seconds:8.2f} s")
+        turn = "turn" if pin and is_about_speed(pin.config) else "seed"
+        waited = f", {run.waited:.2f} s of it waiting for a core" if run.waited else ""
+        print_out(f"  {run.tier:10} {side:10} {turn} {run.seed:<10} {result:>13} {run.seconds:8.2f} s{waited}")
     for run in [run for run in row.measurements if run.tree == row.tree and not run.partial][-1:]:
         for stream, text in (("output", run.stdout), ("errors", run.stderr)):
             if text.strip():

@@ -50,7 +50,8 @@ def _sample_memory(peak: list[int]) -> None:
         time.sleep(max(0.02, 10 * (time.thread_time() - started)))
 
 
-def _become(command: list[str], go: int) -> None:
+def _become(command: list[str], go: int, blocked: int) -> None:
+    os.close(blocked)
     os.read(go, 1)
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):  # Python ignores these
         _signal.signal(number, _signal.SIG_DFL)
@@ -61,12 +62,21 @@ def _become(command: list[str], go: int) -> None:
         os._exit(127)
 
 
+def _counts(process: int | str) -> tuple[float, float] | None:
+    fields = _read(f"/proc/{process}/schedstat").split()
+    return (int(fields[0]) / 1e9, int(fields[1]) / 1e9) if fields else None
+
+
+def _queued(process: int | str) -> float:
+    return (_counts(process) or (0.0, 0.0))[1]
+
+
 def _note_scheduling(pid: int, scheduled: Scheduled) -> None:
     """Of the process and of those below it."""
     queue = [pid]
     for one in queue:
-        if fields := _read(f"/proc/{one}/schedstat").split():
-            scheduled[one] = int(fields[0]) / 1e9, int(fields[1]) / 1e9
+        if counts := _counts(one):
+            scheduled[one] = counts
         queue += map(int, _read(f"/proc/{one}/task/{one}/children").split())
 
 
@@ -79,50 +89,57 @@ def _sample_scheduling(child: int, scheduled: Scheduled) -> None:
         time.sleep(max(0.005, (time.perf_counter() - begun) / 200, 30 * (time.thread_time() - started)))
 
 
-def _status_of(child: int, scheduled: Scheduled) -> int:
+def _end_of(child: int, scheduled: Scheduled) -> tuple[int, float, float]:
+    """Its status, when this process saw it end, and for how long this process had waited for a core by then."""
     while True:
+        before = _queued("self")
         ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT) if sys.platform == "linux" else None
+        seen, late = time.perf_counter(), _queued("self") - before
         if ended:
             _note_scheduling(ended.si_pid, scheduled)
         pid, status = os.waitpid(ended.si_pid if ended else -1, 0)
         if pid == child:
-            return status
+            return status, seen if ended else time.perf_counter(), late
 
 
-def _waited(scheduled: Scheduled, wall: float, cpu: float) -> str:
+def _waited(scheduled: Scheduled, at_ends: float, wall: float, cpu: float) -> str:
     """The seconds lost to other programs, if one thread at a time did the work and the command never slept.
 
     Several threads may wait for each other's cores, and a command that sleeps might only have slept longer.
     """
     own, queued = (sum(counts[n] for counts in scheduled.copy().values()) for n in (0, 1))
+    queued += at_ends
     serial = max(cpu - own, abs(wall - queued - own)) < _UNEXPLAINED * own
     return f"{max(min(queued, wall - cpu), 0):.6f}" if serial else ""
 
 
 def main(report: str, what: str, *command: str) -> None:
-    go, ready = os.pipe()
+    (go, ready), (forked, blocked) = os.pipe(), os.pipe()
     if not (child := os.fork()):
-        _become(list(command), go)
+        _become(list(command), go, blocked)
+    os.close(blocked)
     import _thread
     import ctypes
 
     if sys.platform == "linux":  # so that a process whose parent has ended still counts
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    peak, started = [0], time.perf_counter()
+    os.read(forked, 1)  # until the child has had a core, its wait is not yet counted
+    peak, early, started = [0], _queued(child), time.perf_counter()
     os.write(ready, b".")
     if "memory" in what:
         _thread.start_new_thread(_sample_memory, (peak,))
     scheduled: Scheduled = {}
     if "waits" in what:
         _thread.start_new_thread(_sample_scheduling, (child, scheduled))
-    status = _status_of(child, scheduled)
-    wall = time.perf_counter() - started
+    status, ended, late = _end_of(child, scheduled)
+    wall = ended - started
     ticks = sum(int(field) for fields in _descendants().values() for field in fields[11:15])  # still running
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = used.ru_utime + used.ru_stime + ticks / os.sysconf("SC_CLK_TCK")
     largest = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    waited = _waited(scheduled, late - early, wall, cpu)
     with open(report, "w") as file:
-        file.write(f"{wall:.6f} {cpu:.6f} {max(largest, peak[0]) / 1e6:.3f} {_waited(scheduled, wall, cpu)}")
+        file.write(f"{wall:.6f} {cpu:.6f} {max(largest, peak[0]) / 1e6:.3f} {waited}")
     code = os.waitstatus_to_exitcode(status)
     os._exit(code if code >= 0 else 128 - code)
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ratchet import codec
+from ratchet.config.units import is_timing
 from ratchet.git.repository import Git
 from ratchet.ledger import account_text
 from ratchet.ledger.account import KeepStatus
@@ -127,7 +128,8 @@ def _facts(row: Row, keep: KeepStatus | None) -> Iterator[tuple[str, object]]:
     for run in row.measurements[:100]:
         whose = "candidate" if run.tree == row.tree else "checkpoint" if run.tree == row.checkpoint_tree else "baseline"
         result = run.failure or (f"{len(run.items or ())} items" if run.partial else number(run.score))
-        yield f"Run on {run.tier}", f"{whose}, seed {run.seed}: {result} in {duration(run.seconds)}"
+        turn = "turn" if is_timing(row.metric or "") else "seed"
+        yield f"Run on {run.tier}", f"{whose}, {turn} {run.seed}: {result} in {duration(run.seconds)}"
 
 
 def _flat(value: object, path: str = "") -> Iterator[tuple[str, str]]:

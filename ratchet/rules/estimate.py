@@ -193,7 +193,8 @@ def _of_ratios(pool: Pool, pairs: list[Pair], sign: int) -> Estimate:
     # Where noise has two levels, a trimmed mean errs by more than the pool says.
     sd = max(noise.sd, own.sd) * (gain / ratio if ratio else abs(before) + _TINY)
     found = Difference(gain, sd * math.sqrt(2 / count), noise.df)
-    news = Pool(paired=contrasts_of([ratio / math.sqrt(2) for ratio in ratios])[-2 * p.LEARNED :])
+    usual = [ratio for ratio, pair in zip(ratios, pairs, strict=True) if _has_waits(pair)] or ratios
+    news = Pool(paired=contrasts_of([ratio / math.sqrt(2) for ratio in usual])[-2 * p.LEARNED :])
     return Estimate(found, found, sd, before, candidate, checkpoint, news, paired=True)
 
 

@@ -48,7 +48,7 @@ def verify(
             notify("The report's rows agree, but it gives no total that these commits record. --rerun measures one.")
     reruns: list[Rerun] = []
     if again and not problems:
-        count = f"{seeds} times" if seeds else f"{SEEDS} times, or {MOST_SEEDS} if those cannot tell"
+        count = f"{seeds} times" if seeds else f"{SEEDS} times, or {MOST_SEEDS} or more if those cannot tell"
         notify(f"Measuring both ends of the keeps {count}.")
         reruns = list(rerun(verifier, checked, seeds, show_progress))
         problems += [f"{one.commit[:12]}: {problem}" for one in reruns for problem in one.problems]

@@ -30,6 +30,7 @@ class StatedTotal:
     fresh_seeds: int
     percent: float | None
     drifted: bool  # the body owns that its two scores are not comparable
+    scaled: bool  # it is a timing, at the speed that the machine had at the baseline
 
     def __str__(self) -> str:
         return _result(self.before, self.after, self.gain)
@@ -43,7 +44,8 @@ def stated_total(text: str) -> StatedTotal | None:
     drifted = bool(re.search("^The (two scores were measured at different times|scores differ by)", text, re.MULTILINE))
     before, after = float(found["before"]), float(found["after"])
     percent, fresh = float(found["percent"]) if found["percent"] else None, int(seeds[1]) if seeds else 0
-    return StatedTotal(found["tier"], int(found["keeps"]), before, after, gain, fresh, percent, drifted)
+    scaled = bool(re.search("^The score is scaled to the machine", text, re.MULTILINE))
+    return StatedTotal(found["tier"], int(found["keeps"]), before, after, gain, fresh, percent, drifted, scaled)
 
 
 def misstated(said: StatedTotal, series: Sequence[Claim], rows: Iterable[Row], *, accepted: bool) -> Iterator[str]:
@@ -114,7 +116,9 @@ def _most(said: StatedTotal, series: Sequence[Claim], end_to_end: float) -> floa
     if len(gains) < len(series) and said.gain:
         # A rebuilt keep has one run and no interval. This is at least four times the noise of such a run.
         most += (said.gain.high - said.gain.low) * math.sqrt(said.fresh_seeds or 1)
-    return most
+    # Keeps that were timed on a faster machine saved fewer seconds for the same share.
+    speeds = [abs(said.before / claim.before) for claim in series if said.scaled and claim.before]
+    return most * max([1.0, *speeds])
 
 
 def _rounding(said: StatedTotal) -> float:

@@ -89,17 +89,19 @@ def test_waits_for_a_core_are_known_only_of_serial_work_that_never_sleeps(tmp_pa
     assert waits(f"{work} 0.1 & {work} 0.1; wait").waited is None
 
 
-def test_a_slower_machine_does_not_turn_the_headline_of_a_timing_around(bare, tmp_path):
+@pytest.mark.parametrize("later", ["2", "0.4"])
+def test_the_headline_of_a_timing_is_at_one_speed_of_the_machine(bare, tmp_path, later):
     (machine := tmp_path / "machine").write_text("1")
     bare.write("work", "100")
     script = f'BEGIN {{ getline m < "{machine}" }} {{ print "ms:", $1 * m + ENVIRON["RATCHET_SEED"] * $1 % 7 / 100 }}'
     bare.commit()
     bare.ratchet("init", "--metric", "ms", "--minimize", "--edit", "work", "--", "awk", script, "work")
-    machine.write_text("2")
+    machine.write_text(later)
     bare.write("work", "80")
     assert bare.judge().decision == "keep"
-    assert re.search(r"20% faster.*\*\*100\.\d+ → 80\.\d+\*\*", markdown(ReportData(bare.campaign())))
-    assert "seed" not in bare.ratchet("verify", "HEAD~..HEAD", "--rerun")
+    (body := tmp_path / "body.md").write_text(markdown(ReportData(bare.campaign())))
+    assert re.search(r"20% faster.*\*\*100\.\d+ → 80\.\d+\*\*", body.read_text())
+    assert "seed" not in bare.ratchet("verify", "HEAD~..HEAD", "--report", str(body), "--rerun")
 
 
 def test_a_measured_command_fails_as_it_would_alone(tmp_path):
