@@ -71,7 +71,7 @@ def evaluate(
             with contextlib.suppress(OSError):  # the log is a convenience: a full disk must not read as a crash
                 if sink.tell() > LOG_BYTES:
                     sink.truncate(sink.seek(0))
-                sink.write(chunk)
+                sink.write(scrub.chunk(chunk))
 
     def on_tick(seconds: float) -> str | None:
         nonlocal heard, last_heard

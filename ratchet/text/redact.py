@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ratchet.text.clean import encodable
-from ratchet.text.secrets import known_secrets
+from ratchet.text.secrets import known_secrets, without_passwords
 
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTH(?!OR)|(?:^|_)(?:PAT|PASS|DSN)(?:_|$)|(?<!OLD)(?<=.)PWD"
@@ -41,7 +41,13 @@ class Scrubber:
         """Now is when the variables are known: rows may be shared from another shell, or after a key has changed."""
         for secret, name in self._known.items() if len(text) >= 6 else ():
             text = text.replace(secret, name)
-        return self._name(text)
+        return without_passwords(self._name(text))
+
+    def chunk(self, chunk: bytes) -> bytes:
+        """Of a run's output on its way to a log, where paths may stay."""
+        for secret, name in self._known.items():
+            chunk = chunk.replace(os.fsencode(secret), os.fsencode(name))
+        return chunk
 
     def _name(self, text: str) -> str:
         """The name of a metric or an item must come out the same in every checkout, and as in earlier rows."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 MASK = "[secret]"
 MAX_FILE_BYTES = 1 << 20
@@ -16,7 +17,7 @@ MAX_LISTED = 10_000  # entries of one folder
 ENV_FILE = re.compile(
     r"(?:^|/)(?:[^/]*\.env|\.env[.-][^/]*|\.envrc|\.?(?:secrets?|credentials)(?:\.(?:sh|txt|json|toml|ya?ml))?)$"
 )
-_PASSWORD_NAME = r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|(?:^|_)PASS(?:_|$)|(?<!OLD)(?<=.)PWD"
+_PASSWORD_NAME = r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|(?:^|_)(?:PASS|PW)(?:_|$)|(?<!OLD)(?<=.)PWD"
 _KEY_NAME = r"KEY|TOKEN(?!S|IZ)|COOKIE|AUTH(?!OR)|WEBHOOK|(?:^|_)(?:PAT|DSN)(?:_|$)"
 _ASSIGNMENT = (
     r"""(?m)(?:^|[{,])[ \t]*(?:export[ \t]+)?"?([\w.-]+)"?[ \t]*[=:][ \t]*"""
@@ -27,6 +28,12 @@ _RANDOM = r"(?<![^\W_])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}|[\da-f]{8}(?
 _GIT_ID = r"[\da-f]{40}|[\da-f]{64}"
 _MIXED_WORD = r"(?<![\w-])(?![\da-f]+\b)(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{12}"
 _URL_PASSWORD = r"://[^/\s:@]{0,200}:([^/\s@]{1,200})@"
+# A plain word is a password only by its place: `password=word`, `'password': 'word'` or `--password word`.
+_GIVEN_PASSWORD = (
+    r"""(?i)((?:passw(?:or)?d|passphrase|(?<=[_;])pwd)(?:=|["']?(?: = |: ?)(?=["'])|: (?=\S+$))["']?"""
+    r"""|--passw(?:or)?d ["']?)((?<=")[^"\n$]{1,200}(?=")|(?<=')[^'\n$]{1,200}(?=')"""
+    r"""|(?!\[secret|(?:none|true|false|null|str)\b|[\w.]+[(\[]|-)[^\s"'$=;&,(){}]{1,200})"""
+)
 
 _NAMED = r"(?:api[_-]?key|_key|token|secret|passw(?:or)?d|pwd|bearer|authorization)\w{0,20}"
 _WORD = r"[\w+/=.-]"
@@ -55,7 +62,8 @@ def _secrets_in(name: str, value: str, in_file: bool) -> tuple[str, ...]:
     if not named and (value.startswith(("/", "~", ".")) or re.fullmatch(_GIT_ID, value)) and not in_file:
         return ()
     likely = in_file and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[^\s/.-]{8,}", value)
-    parts = re.findall(_URL_PASSWORD, value)
+    parts = re.findall(_URL_PASSWORD, value) + [found[1] for found in _given_passwords(value)]
+    parts += [unquote(part) for part in parts if "%" in part]
     if not (named or likely or parts or re.search(_RANDOM, value)):
         return ()
     # A client may print only the last part of a webhook's address.
@@ -79,6 +87,16 @@ def known_secrets(root: Path, paths: Iterable[str] = ()) -> dict[str, str]:
                 settings += [(name, "".join(value), True) for name, *value in found]
     secrets = {secret: f"${setting[0]}" for setting in settings for secret in _secrets_in(*setting)}
     return dict(sorted(secrets.items(), key=lambda pair: -len(pair[0])))
+
+
+def _given_passwords(text: str) -> list[tuple[str, str]]:
+    lower = text.lower()
+    return re.findall(_GIVEN_PASSWORD, text, re.MULTILINE) if "pass" in lower or "pwd" in lower else []
+
+
+def without_passwords(text: str) -> str:
+    """Only in its place, since elsewhere the same word is no secret."""
+    return re.sub(_GIVEN_PASSWORD, rf"\1{MASK}", text, flags=re.MULTILINE) if _given_passwords(text) else text
 
 
 def may_hold_key(text: str) -> bool:
@@ -106,7 +124,7 @@ class Secrets:
                 found.update(_detect(text[start:end]))
         for secret in sorted(found - {MASK}, key=len, reverse=True):
             text = text.replace(secret, MASK)
-        return text
+        return without_passwords(text)
 
     def remove_in(self, value: Any) -> Any:
         """In JSON. The names of items and metrics may well look random, and must stay apart."""

@@ -10,6 +10,7 @@ from ratchet.commands import share
 from ratchet.commands.accept import accept
 from ratchet.commands.resume import resume
 from ratchet.errors import RatchetError
+from ratchet.text.redact import Scrubber
 from ratchet.text.secrets import Secrets, known_secrets
 from tests.support.team import clone
 
@@ -38,12 +39,40 @@ def test_a_key_that_no_variable_holds_is_found_by_its_form(text):
     [
         "max_tokens = 4096; tokenizer = AutoTokenizer.from_pretrained('Qwen/Qwen2.5-Coder-32B-Instruct')",
         "api_key = os.environ['OPENAI_API_KEY']; weights=ResNet50_Weights.IMAGENET1K_V2",
+        "password = read(); connect(password=os.getenv('P'), passwd=None); second_pass=True; if password==x: pass",
+        "FAILED test_password: the hash differs",
         "Ratchet-Tree: 4b825dc642cb6eb9a060e54bf8d69288fbee4904",
         "tokens_per_second: 1.2345678901e-05 on claude-3-5-sonnet-20241022",
     ],
 )
 def test_ordinary_code_and_ids_stay(text):
     assert Secrets({}).remove(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "PGPASSWORD=rose psql",
+        "mysql --password rose -h db",
+        "host=db password=rose user=me",
+        "Server=db;Pwd=rose;",
+        "https://db/x?user=me&password=rose&ssl=1",
+        "{'user': 'me', 'password': 'a rose garden'}",
+        "db:\n  password: rose\n  port: 1",
+        "postgres://me:rose@db/x",
+    ],
+)
+def test_a_plain_word_is_a_password_by_its_place(text, tmp_path):
+    assert "rose" not in Secrets({}).remove(text) + Scrubber(tmp_path).text(text)
+
+
+def test_a_plain_password_of_the_environment_is_in_no_row_or_log(bare):
+    bare.env |= {"DB_PW": "madeupword", "DB": "host=db password=madeupother", "URL": "db://me:madeup%40third@db"}
+    project = bare.start()
+    project.edit(40, "echo $DB_PW madeupother madeup@third")
+    project.ratchet("run", "-m", "try")
+    stored = [path.read_text() for path in project.root.glob(".autoresearch/**/*.*")]
+    assert sum("$DB_PW $DB $URL" in text for text in stored) >= 1 and "madeup" not in "".join(stored)
 
 
 def test_variables_and_env_files_are_known_by_name_or_by_look(tmp_path, monkeypatch):
