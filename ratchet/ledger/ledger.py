@@ -91,6 +91,11 @@ class Ledger:
                     with self._index.transaction():
                         self._rebuild(self._stored_tip())
 
+    def reopen(self) -> None:
+        """After the index's file was replaced."""
+        self._on_disk = False
+        self.refresh()
+
     def append(self, rows: Sequence[Row], *, moves: Sequence[Move] = (), pin: PinnedConfig | None = None) -> None:
         """Record the rows and move the refs: all of it, or nothing. A baseline brings its pin."""
         self.extend([(pin, rows)], moves)

@@ -100,6 +100,9 @@ def run_loop(
                     backups.remove(campaign.folder)
                 _record_stop(begun, stop)
         raise
+    finally:
+        if begun:
+            begun.git_guard.remove()
 
 
 @contextmanager

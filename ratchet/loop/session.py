@@ -16,6 +16,7 @@ from ratchet.loop.announcer import Announcer
 from ratchet.loop.attempts import HISTORY, Attempts
 from ratchet.loop.backups import Backups, record_repair
 from ratchet.loop.brief import brief
+from ratchet.loop.git_guard import GitGuard
 from ratchet.loop.hooks import run_hook
 from ratchet.loop.limits import Stop, Tally
 from ratchet.loop.pending import PendingTurn, call_proposer, details_of, is_agent
@@ -44,6 +45,7 @@ class Session:
         self.steering = Steering(campaign.folder)
         self.announcer = Announcer(campaign.folder)
         self.refs = RefGuard(campaign)
+        self.git_guard = GitGuard(campaign.root, campaign.state.series)
         self._file = campaign.folder / FILE
         self._attempts = Attempts()
         self._failed: Proposal | None = None  # a call to back off from
@@ -156,10 +158,16 @@ class Session:
             return call_proposer(turn, proposer, request)
         self.backups.take(self.campaign.workspace, outputs=True)
         self.refs.take()
+        self.git_guard.take()
         self.launcher.read_only = self.backups.read_only
         try:
             return call_proposer(turn, proposer, request)
         finally:
+            if self.git_guard.repair(self.campaign.workspace.checkout.aside(turn.id)):
+                self.campaign.ledger.reopen()
+                summary, details = "Put back .git, which the turn had removed.", {"spares": "git"}
+                row = self.campaign.row("reset", summary=summary, git_action="put_back", details=details)
+                self.campaign.ledger.append([row])
             record_repair(self.campaign, self.backups.repair())
             self.backups.end_call()
             self.refs.repair()

@@ -1,5 +1,6 @@
 """Nothing that an agent does in its checkout costs the user a file or a ref."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -56,6 +57,29 @@ def test_the_files_outlast_an_agents_commands_and_its_edit_is_judged(bare, monke
     last = "fingerprint_mismatch" if worktrees and top else "improved"  # it wrote to frozen data through a link
     assert is_whole(project) and reasons(project) == ["improved"] * 3 + [last]
     assert not list(project.root.glob(".git/ratchet/*/spares"))
+
+
+@pytest.mark.parametrize(
+    ("top", "then", "links"),
+    [
+        ("sandbox = false", "true", True),
+        ("sandbox = false", "git init -q", False),
+        pytest.param("", "git init -q; git add -A", True, marks=sandboxed),
+    ],
+)
+def test_the_campaign_outlasts_the_removal_of_the_git_folder(bare, monkeypatch, top, then, links):
+    def across_disks(*args, **options):
+        raise OSError(errno.EXDEV, "another disk")
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(bare.home / "cache"))
+    monkeypatch.setattr("os.link", os.link if links else across_disks)
+    project = bare.start(top=top)
+    project.git("branch", "mine")
+    play(project, cost(45), f"rm -rf .git; {then}; {cost(40)}", f"rm -rf .git; {cost(30)}")
+    assert reasons(project) == ["improved"] * 3 and project.git("rev-parse", "mine") == project.base
+    assert not project.git("status", "--porcelain") and not list(project.home.glob("cache/ratchet/git/*"))
+    project.git("fsck")
+    assert project.judge(20).decision == "keep"
 
 
 def test_what_an_agent_wrote_over_a_file_is_kept_too(bare):
