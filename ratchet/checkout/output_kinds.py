@@ -47,6 +47,7 @@ class OutputKinds:
     traced: set[str] = field(default_factory=set)  # steps whose use of files outside the checkout has been seen
     written_outside: dict[str, str] = field(default_factory=dict)  # those that a later run may read, with their steps
     redirected: set[str] = field(default_factory=set)  # caches outside the checkout, which the sandbox puts inside
+    failing_pipes: dict[str, set[str]] = field(default_factory=dict)  # by step: programs that may fail before a pipe
 
     def knows(self, path: str) -> bool:
         return bool(self.first_writer) and shape_of(path) in self.first_writer
@@ -110,6 +111,7 @@ class OutputKinds:
         self.first_writer = other.first_writer | self.first_writer
         self.per_tree |= other.per_tree
         self.writes_shared |= other.writes_shared
+        self.failing_pipes = other.failing_pipes | self.failing_pipes
         self.traced |= other.traced
         self.redirected |= other.redirected
         self.written_outside = other.written_outside | self.written_outside

@@ -157,6 +157,7 @@ class InPlaceExecutor:
                 log=None if show_held_out else self._log,
                 watch=on_tick,
                 is_baseline=self._is_baseline,
+                excuse=lambda failed: self._steps.excuse(request, failed),
                 vary_seeds_in=workspace.pin.surfaces if workspace.pin.vary_seeds else None,
             )
 

@@ -28,6 +28,8 @@ class Steps:
         self.files = workspace.ownership
         self._runner = StepRunner(workspace, is_baseline=is_baseline, probing=probing)
         self.outside = self._runner.outside
+        if is_baseline and probing:
+            self.outputs.kinds.failing_pipes.clear()
         self._tree = ""
         self._edited: set[str] = set()  # by a tree that has just started to borrow
         self._unread: set[str] = set()  # those of them that none of its steps has opened
@@ -96,6 +98,13 @@ class Steps:
         lent = [path for path, output in files.items() if output.borrowed and not self._runner.is_check(output.step)]
         cached = bool(lent) and not any(path.endswith(BUILT) for path in lent)
         return cached and kinds.is_within_noise(request.borrow_from, measured.tier, measured.score or 0.0)
+
+    def excuse(self, request: RunRequest, failed: set[str]) -> set[str]:
+        """A program that fails before a pipe on the step's first sound tree does so by design, as a linter may."""
+        known = self.outputs.kinds.failing_pipes
+        if request.tier.name not in known and not request.borrow_from:
+            known[request.tier.name] = failed
+        return known.get(request.tier.name, failed)
 
     @contextlib.contextmanager
     def watching_edits(self) -> Iterator[None]:

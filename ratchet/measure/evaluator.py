@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +19,7 @@ from ratchet.measure.pinned_metrics import with_source
 from ratchet.measure.progress import ProgressReader
 from ratchet.measure.run_output import RunOutput
 from ratchet.measure.scores import FEEDBACK, read_items
+from ratchet.measure.scripts import Scripts
 from ratchet.measure.speed_metrics import units_of, with_suite
 from ratchet.measure.usage import Usage
 from ratchet.measure.values import Value
@@ -49,10 +51,12 @@ def evaluate(
     watch: Watch | None = None,
     vary_seeds_in: Surfaces | None = None,
     is_baseline: bool = False,
+    excuse: Callable[[set[str]], set[str]] = set,
 ) -> Measurement:
     """Run a tier on the files at `root`. `outbox` is an empty folder for this run; `log` gets its newest output.
 
-    `sandbox` and `tracer` are the words to put before its command.
+    `sandbox` and `tracer` are the words to put before its command. `excuse` gets the programs that failed before a
+    pipe, and returns those that may.
     """
     tier, scrub = with_source(config, request.tier), Scrubber(root)
     metric = config.metric_of(tier)
@@ -94,7 +98,8 @@ def evaluate(
         "RATCHET_ORDER": write_order(request.order, outbox),
         "RATCHET_PYTHON": sys.executable,
     }
-    command = pipes.with_strict_script(tier.command, root, outbox / "script.sh")
+    scripts = Scripts(root, outbox)
+    command = scripts.watching(tier.command)
     if vary_seeds_in and seeds.suits(config, tier):
         command = seeds.keeping_startup(command)
         variables |= seeds.variables(vary_seeds_in, request.seed, root, outbox, env or {})
@@ -113,6 +118,9 @@ def evaluate(
         pass
 
     failure, cause = _how_it_ended(finished, tier)
+    if not failure and (hidden := (failed := scripts.failures()).keys() - excuse(set(failed))):
+        stderr = finished.stderr + os.fsencode(f"\n{pipes.HINT}: {min(hidden)[:80]}\n")
+        failure, cause = _how_it_ended(finished._replace(exit_code=failed[min(hidden)], stderr=stderr), tier)
     values: dict[str, Value] = {}
     measured: dict[str, Value] = {}
     items = None
