@@ -22,7 +22,7 @@ class Budget:
 
     def rate_after(self, runs: int) -> float:
         """A thorough test asks more of its early looks, as O'Brien and Fleming's does: a real gain can wait."""
-        return self.rate * (min(max(runs / self.runs * runs / self.most, p.EARLIEST), 1) if self.thorough else 1)
+        return self.rate * (min(max((runs / self.most) ** 2, p.EARLIEST), 1) if self.thorough else 1)
 
     @property
     def reach(self) -> float:

@@ -168,7 +168,8 @@ def log_ratios(pairs: Sequence[Pair], sign: int) -> list[float]:
         return whole
     net = [*map(ratio, pairs, known)]
     # A command that runs until a set time does less when it waits, and is no longer for it.
-    return whole if is_smaller(*[plain_noise(contrasts_of(one)) for one in (whole, net)], coarse=False) else net
+    steadier = is_smaller(plain_noise(contrasts_of(whole)), plain_noise(contrasts_of(net)), coarse=False)
+    return whole if steadier else net
 
 
 def _has_waits(pair: Pair) -> bool:
