@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ratchet.errors import RatchetError
 from ratchet.rows.row import Measurement
-from ratchet.rules.retries import is_worth_a_retry, looks_passing, may_be_the_seed
+from ratchet.rules.retries import is_worth_a_retry, looks_passing, may_be_the_seed, was_killed
 from ratchet.rules.trial import RunRequest
 
 RETRIES = 2
@@ -49,10 +49,15 @@ def retry_new_tree(
     *,
     usual_seconds: float = 0.0,
     has_passed: bool = False,
+    flaky: bool = False,
     retries: int = RETRIES,
 ) -> Measurement:
-    """For a tree whose crash is most likely its own bug. `again` is given the failed run, and makes the next."""
-    for _ in range(retries):
-        if is_worth_a_retry(run, usual_seconds, has_passed=has_passed):
+    """For a tree whose crash is most likely its own bug. `again` is given the failed run, and makes the next.
+
+    `flaky` says that this evaluator has crashed by chance before.
+    """
+    for tried in range(retries):
+        doubted = not tried and (flaky or was_killed(run))
+        if is_worth_a_retry(run, usual_seconds, has_passed=has_passed or doubted):
             run = again(run)
     return run

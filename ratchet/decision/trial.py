@@ -11,10 +11,12 @@ from ratchet.errors import named
 from ratchet.executors.in_place import Executor, SurfaceViolationError
 from ratchet.ledger.ledger import Ledger
 from ratchet.rows.row import Measurement
+from ratchet.rules.crowding import was_crowded
 from ratchet.rules.history import Memory, next_seed, runs_of
 from ratchet.rules.items import paired_runs
 from ratchet.rules.machines import elsewhere, machine_of, made_on
 from ratchet.rules.second_metric import decide
+from ratchet.rules.timing import scores_a_timing
 from ratchet.rules.trial import RunRequest, Trial, Verdict
 
 TrialResult = tuple[Verdict, tuple[Measurement, ...]]
@@ -67,9 +69,11 @@ def run_to_verdict(
             step = decide(config, memory, runs.trial)
             if isinstance(step, RunRequest):
                 runs.add(step)
-            elif not (step.keep and runs.drop_doubtful()):
+            elif not (runs.drop_doubtful() if step.keep else runs.drop_crowded(step)):
                 verdict = runs.unless_uncommitted(step) if step.keep else step
-                return replace(verdict, flags=(*verdict.flags, *sorted(runs.flags))), runs.trial.runs
+                return replace(
+                    verdict, flags=(*verdict.flags, *sorted(runs.flags - set(verdict.flags)))
+                ), runs.trial.runs
     except SurfaceViolationError as error:
         return error.verdict(runs.tier), runs.trial.runs
 
@@ -82,6 +86,7 @@ class _TrialRuns:
         self.tier = ""  # of the latest run
         self.flags: set[str] = set()
         self._surroundings, self._borrowing = executor.fingerprint, True
+        self._seen_to_load = False
 
     def add(self, request: RunRequest) -> None:
         trial = self.trial
@@ -102,7 +107,7 @@ class _TrialRuns:
             return self._of_candidate(request)
 
         first, usual = self._of_candidate(request), self.memory.of(request.tier).seconds
-        run = retry_new_tree(first, again, usual_seconds=usual, has_passed=bool(before))
+        run = retry_new_tree(first, again, usual_seconds=usual, has_passed=bool(before), flaky=self.memory.flaky)
         if first.failure and not run.failure:
             self.flags.add("retried")
         self._append(run)
@@ -126,6 +131,27 @@ class _TrialRuns:
         current = tuple(run for run in trial.earlier if run.tree != trial.checkpoint or run.fingerprint in now)
         self.trial = replace(trial, earlier=current)
         return len(current) < len(trial.earlier)
+
+    def drop_crowded(self, discard: Verdict) -> bool:
+        """Before a discard, once: compare the trees under one load, if the candidate's was higher. Say whether so."""
+        trial = self.trial
+        if self._seen_to_load or discard.reason not in ("no_gain", "inconclusive", "stopped_early"):
+            return False
+        tier = next(tier for tier in trial.tiers if tier.name == discard.tier)
+        ours = [run for run in trial.runs if (run.tree, run.tier) == (trial.candidate, tier.name)]
+        theirs = runs_of(trial.earlier + trial.runs, trial.checkpoint, tier)
+        if scores_a_timing(self.config, tier) or not any(was_crowded(run, old) for run in ours for old in theirs[-1:]):
+            return False
+        self._seen_to_load = True
+        self._add_of_checkpoint(RunRequest(trial.checkpoint, tier, next_seed(theirs)))
+        now = self.trial.runs[-1]
+        unfair = [run for run in ours if run.failure or was_crowded(run, now)]
+        if quieter := [run for run in theirs if was_crowded(now, run)]:
+            unfair += quieter
+            self.flags.add("shift")
+        earlier, runs = (tuple(run for run in some if run not in unfair) for some in (trial.earlier, self.trial.runs))
+        self.trial = replace(self.trial, earlier=earlier, runs=runs)
+        return True
 
     def unless_uncommitted(self, keep: Verdict) -> Verdict:
         """Refuse a keep that is gone when the untracked files are as they were at the baseline."""

@@ -15,6 +15,7 @@ from ratchet.config.schema import BUILD, Config, Tier
 from ratchet.errors import InputError
 from ratchet.measure import pipes, process, seeds
 from ratchet.measure.items import ItemStream, write_order
+from ratchet.measure.load import Load
 from ratchet.measure.pinned_metrics import with_source
 from ratchet.measure.progress import ProgressReader
 from ratchet.measure.run_output import RunOutput
@@ -64,7 +65,7 @@ def evaluate(
     output = RunOutput(config, tier, root, outbox / "output.json")
     streamed = ItemStream(scrub.value)
     progress = ProgressReader(outbox / "progress.jsonl", tier, metric, streamed.add)
-    heard, last_heard = False, 0.0
+    heard, last_heard, load = False, 0.0, Load()
 
     def on_output(stream: str, chunk: bytes) -> None:
         nonlocal heard
@@ -79,6 +80,7 @@ def evaluate(
 
     def on_tick(seconds: float) -> str | None:
         nonlocal heard, last_heard
+        load.sample()
         if progress.poll() or heard:
             heard, last_heard = False, seconds
         if progress.diverged:
@@ -161,6 +163,7 @@ def evaluate(
         curve=points.curve,
         curve_of=curve_of,
         curve_seconds=round(points.seconds, 3),
+        load=load.mean if points.curve else None,
         streamed=bool(streamed.values),
         varied=seeds.calls_seen(outbox),
         source=output.source,

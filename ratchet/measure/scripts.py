@@ -60,7 +60,7 @@ class Scripts:
         except (IndexError, RecursionError):  # not well formed, which the shell will say
             return script
         changes = [change for stages in found for change in self._changes(script, stages, depth)]
-        parts, done = [], 0
+        parts, done = list[str](), 0
         for start, end, text in sorted(changes):
             parts += script[done:start], text
             done = end

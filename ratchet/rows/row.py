@@ -64,6 +64,7 @@ class Measurement:
     streamed: bool = False  # whether it gave its items one by one
     partial: bool = False  # a run that was ended once it had given the few items wanted of it; it has no score
     waited: float | None = None  # how much of a score in wall_seconds was spent waiting for a core, where that is known
+    load: float | None = None  # the mean number of the machine's threads that wanted a core, for a run with a curve
 
     omit_defaults = True
 

@@ -66,6 +66,7 @@ class Memory:
     trials: int = 0
     tracks: dict[str, Track] = field(default_factory=dict)  # by tier name
     near_misses: tuple[tuple[str, float], ...] = ()  # trees that wait, with their leads in standard errors
+    flaky: bool = False  # whether a crash has passed when its run was made again
 
     def of(self, tier: Tier) -> Track:
         return self.tracks.get(tier.name, _BLANK)

@@ -58,14 +58,14 @@ def learn(config: Config, memory: Memory, trial: Trial, verdict: Verdict | None)
             track = replace(track, stops=after_trial(track.stops, config, tier, runs, whole))
         tracks[tier.name] = after_failures(memory.of(tier), track, trial.checkpoint, runs, config.sign_of(tier))
     if not verdict:
-        return Memory(memory.trials + 1, tracks, memory.near_misses)
+        return Memory(memory.trials + 1, tracks, memory.near_misses, memory.flaky)
     _credit_surrogates(config, tracks, trial, found, verdict)
     waiting = [] if "merged" in verdict.flags else [one for one in memory.near_misses if one[0] != trial.candidate]
     if "near_miss" in verdict.flags and (estimate := found.get(verdict.tier)) and estimate.sd:
         # Runs that made a surrogate sure of a lead do not make it worth the dear tier.
         unit = estimate.overall.error if verdict.tier == _last_inline(config).name else estimate.sd / p.SURROGATE_WEIGHT
         waiting.append((trial.candidate, estimate.overall.gain / unit))
-    return Memory(memory.trials + 1, tracks, tuple(waiting[-p.WAITING :]))
+    return Memory(memory.trials + 1, tracks, tuple(waiting[-p.WAITING :]), memory.flaky or "retried" in verdict.flags)
 
 
 def _warm(config: Config, tier: Tier, runs: list[Measurement]) -> list[Point]:

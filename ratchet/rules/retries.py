@@ -34,6 +34,11 @@ def looks_passing(run: Measurement) -> bool:
     )
 
 
+def was_killed(run: Measurement) -> bool:
+    """By SIGHUP, SIGKILL or SIGTERM, which come from outside: from a scheduler, or for another job's use of memory."""
+    return run.exit_code in (-1, -9, -15, 129, 137, 143)
+
+
 def may_be_the_seed(failed: Measurement, others: Sequence[Measurement]) -> bool:
     """Whether a tree that has scored before may have diverged, and would score on another seed."""
     own = [run for run in others if (run.tree, run.tier) == (failed.tree, failed.tier)]

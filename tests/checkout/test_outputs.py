@@ -272,6 +272,12 @@ def test_only_a_crash_that_may_be_passing_is_retried(project, error, seconds, re
     assert (project.judge(40, once).reason, len(project.runs())) == (reason, runs)
 
 
+def test_a_late_crash_without_words_is_retried_if_killed_or_once_the_evaluator_is_known_to_be_flaky(project):
+    once = "[ -e ../once$COST ] || {{ touch ../once$COST; sleep 0.6; {}; }}".format
+    edits = [(45, "exit 1"), (40, "kill -9 $$"), (35, "exit 1")]
+    assert [project.judge(cost, once(end)).reason for cost, end in edits] == ["crash", "improved", "improved"]
+
+
 def test_restore_measures_again_after_a_guards_spike(bare):
     project = bare.start(more=f'[[guard]]\nmetric = "size"\nmax = 20\n{EXACT}')
     lost = project.judge(40, "[ -e ../once ] || { touch ../once; SIZE=99; }")
