@@ -28,7 +28,11 @@ BUSY = """
 import os, sys
 core, nice, parent = map(int, sys.argv[1:])
 os.sched_setaffinity(0, {core})
+os.setsid()
 os.nice(nice)
+if nice and os.path.exists("/proc/self/autogroup"):  # then the kernel shares the cores out by session
+    with open("/proc/self/autogroup", "w") as group:
+        group.write(str(nice))
 while os.getppid() == parent:
     sum(range(100_000))
 """

@@ -24,7 +24,10 @@ print(f"wall_seconds: {time.perf_counter() - start}\\ncpu_seconds: {used.ru_utim
 def call(root: Path, *argv: str, codes: tuple[int, ...] = (0,)) -> str:
     # Ratchet's timings wait for one another by locks in the cache, but here they are meant to be each other's load.
     env = ENV | {"XDG_CACHE_HOME": str(root.with_suffix(".cache"))}
-    done = subprocess.run(argv, cwd=root, env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    # Linux may share the cores out by session, and ratchet gives each run its own. So every harness gets one.
+    done = subprocess.run(
+        argv, cwd=root, env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL, start_new_session=True
+    )
     assert done.returncode in codes, f"{argv}: {done.stdout}{done.stderr}"
     return done.stdout
 
