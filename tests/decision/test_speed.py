@@ -87,6 +87,12 @@ def test_waits_for_a_core_are_known_only_of_serial_work_that_never_sleeps(tmp_pa
     assert run.waited > 0.1 and run.score - run.waited == pytest.approx(0.4, abs=0.04)
     assert waits(f"{work} 0.1; sleep 0.1").waited is None
     assert waits(f"{work} 0.1 & {work} 0.1; wait").waited is None
+    assert waits(f"({work} 0.1 &); {work} 0.1").waited is None
+    (tmp_path / "threads.py").write_text(
+        "import hashlib, threading\nwork = lambda: hashlib.pbkdf2_hmac('sha512', b'', b'', 100_000)\n"
+        "threading.Thread(target=work).start()\nwork()"
+    )
+    assert waits(f"{sys.executable} -S threads.py").waited is None
 
 
 @pytest.mark.parametrize("later", ["2", "0.4"])
