@@ -13,9 +13,10 @@ from ratchet.checkout.unrelated_files import UnrelatedFiles
 from ratchet.git.repository import Git
 from ratchet.held_out.hide_from_git import hide_from_git
 from ratchet.ledger.replay import PinnedConfig
-from ratchet.measure import sandbox
+from ratchet.measure import holder, sandbox
 from ratchet.measure.fingerprints import Hasher, digest, expand, frozen_tops, holds_packages, walk
 from ratchet.rules.surfaces import CONFIG_FOLDER, is_inside, result_files
+from ratchet.rules.timing import is_timed
 from ratchet.text.redact import Scrubber
 
 MAX_NEW_FILE_BYTES = 50 << 20
@@ -61,6 +62,7 @@ class Workspace:
         self.edited: Sequence[str] = ()  # the paths that the candidate in hand changes
         self.hashing_seconds = 0.0
         self._frozen: list[str] = []
+        self._outbox: Path | None = None  # of the next run, if its sandbox was started ahead
         self.loosen: Callable[[list[str]], list[str]] = list  # changes the sandbox, for a comparison with it
 
     def find_changes(self, *, hashing: bool = True) -> WorkingChanges:
@@ -161,6 +163,27 @@ class Workspace:
             writable=[self.root, *writable, *self._places(scratch), *self._places(sorted(tests))],
         )
         return self.loosen([*words, *hide_from_git(git, inside), end])
+
+    def new_outbox(self) -> Path:
+        """An empty folder in which one run may write."""
+        outbox, self._outbox = self._outbox or self.folder / "outbox" / os.urandom(6).hex(), None
+        outbox.mkdir(parents=True, exist_ok=True)
+        return outbox
+
+    def start_sandbox_ahead(self) -> None:
+        """For the next run. That then seems a few milliseconds quicker, so not where its time is compared."""
+        config = self.pin.config
+        if not any(is_timed(config, tier) or config.metric_of(tier) == "wall_seconds" for tier in config.tier):
+            self.end_unused_sandbox()
+            self._outbox = self.new_outbox()
+            holder.start_ahead(self.sandbox(self._outbox), self.root)
+
+    def end_unused_sandbox(self) -> None:
+        holder.end_unused()
+        if outbox := self._outbox:
+            self._outbox = None
+            with contextlib.suppress(OSError):
+                outbox.rmdir()
 
     def _places(self, patterns: Sequence[str]) -> list[Path]:
         """Where scratch patterns write. For a wildcard that is some file in the folder before it."""

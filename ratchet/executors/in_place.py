@@ -141,8 +141,7 @@ class InPlaceExecutor:
 
         workspace.hasher.rewritten.clear()
         self._unchecked = True
-        outbox = workspace.folder / "outbox" / os.urandom(6).hex()
-        outbox.mkdir(parents=True)
+        outbox = workspace.new_outbox()
 
         def run(sandbox: list[str], tracer: list[str]) -> Measurement:
             return evaluate(

@@ -22,7 +22,10 @@ from ratchet.text.redact import Scrubber
 
 
 class InPlaceWorker:
-    """An edit stays on disk until it has its row, so it must be measured and recorded before the next is made."""
+    """An edit stays on disk until it has its row, so it must be measured and recorded before the next is made.
+
+    The evaluator's sandbox comes up while the edit is saved, and the agent's while its brief is written.
+    """
 
     size = 1
 
@@ -34,7 +37,10 @@ class InPlaceWorker:
     def open(self) -> Iterator[None]:
         if self._campaign.config.sandbox is not False:
             sandbox.probe()
-        yield
+        try:
+            yield
+        finally:
+            self._campaign.workspace.end_unused_sandbox()
 
     def next_launcher(self) -> Launcher:
         return self._session.launcher
@@ -50,6 +56,7 @@ class InPlaceWorker:
             drop_stale_locks(campaign.git, campaign.state, campaign.notify)
             try:
                 with campaign.writing():
+                    campaign.workspace.start_sandbox_ahead()
                     found = capture(campaign, turn.description)
             except RatchetError as error:
                 turn.problem = Scrubber(campaign.root).text(str(error))
@@ -78,10 +85,12 @@ class InPlaceWorker:
             return error
 
     def tidy(self, row: Row | None) -> None:
+        self._campaign.workspace.end_unused_sandbox()
         if row is None:
             put_back(self._campaign, "Put back what the proposer left")
         elif row.decision == "error" or row.reason in VIOLATIONS:
             put_back(self._campaign, f"Put back after the row {row.id}")
+        self._session.launcher.start_sandbox_ahead()
 
 
 def save_unscored(campaign: Campaign, turn: PendingTurn) -> Candidate:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ratchet.config.base import Command
 from ratchet.errors import RatchetError
-from ratchet.measure import ending
+from ratchet.measure import ending, holder
 from ratchet.measure.pipes import argv_of
 from ratchet.measure.sandbox import OWN_PIDS
 
@@ -65,15 +65,16 @@ def run(
     timed_out, stopped, watched, counted = False, "", 0.0, 0.0
     reported: tuple[float, int] | None = None
     contained = OWN_PIDS in sandbox  # then no process can outlive the sandbox, nor it this process
-    with _marking(None if contained else records) as mark:
-        environment = {**os.environ, "PWD": str(cwd), **(env or {}), mark: "1"}
+    environment = {**os.environ, "PWD": str(cwd), **(env or {})}
+    shell = holder.take(sandbox, cwd, environment)
+    with _marking(mark := shell.mark if shell else holder.new_mark(), None if contained else records):
         try:
-            argv = [*sandbox, *(_holder(mark, environment) if contained else ()), *argv_of(command)]
-            with open(stdin or os.devnull, "rb") as source:
-                started, pipe = time.perf_counter(), subprocess.PIPE
-                process = subprocess.Popen(
-                    argv, cwd=cwd, env=environment, stdin=source, stdout=pipe, stderr=pipe, start_new_session=True
-                )
+            argv, source, started = argv_of(command), os.path.abspath(stdin or os.devnull), time.perf_counter()
+            if contained:
+                shell = shell or holder.Holder(sandbox, cwd, environment, mark)
+                process = shell.process
+            else:
+                process = _start([*sandbox, *argv], cwd, {**environment, mark: "1"}, source)
         except OSError as error:
             program = "/bin/sh" if isinstance(command, str) else command[0]
             if error.errno in _NO_PROGRAM and error.filename == program:
@@ -81,6 +82,8 @@ def run(
             raise StartError(str(error)) from error
         with process:
             try:
+                if shell:
+                    shell.give(argv, environment, source)
                 for stream, chunk in _output(process):
                     seconds = time.perf_counter() - started
                     if contained and stream == "stderr":
@@ -112,13 +115,10 @@ def run(
     return Finished(exit_code, seconds, bytes(tails["stdout"]), bytes(tails["stderr"]), timed_out, stopped)
 
 
-def _holder(mark: str, environment: Mapping[str, str]) -> list[str]:
-    """Bubblewrap kills all that is left when its command ends. So its command is a shell that reports how ours ended,
-    and then holds the sandbox open if there are more processes than itself and bubblewrap's."""
-    script = '(exec "$@"); echo "$0 $?" >&2; set -- /proc/[0-9]*; [ $# -le 2 ] || kill -STOP $$'
-    # Dash drops variables with unusual names, such as the functions that bash exports.
-    bash = not all(map(str.isidentifier, environment)) and os.path.exists("/bin/bash")
-    return [*(("/bin/bash", "--norc", "-p") if bash else ("/bin/sh",)), "-c", script, mark]
+def _start(argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: str) -> "subprocess.Popen[bytes]":
+    with open(stdin, "rb") as source:
+        pipe = subprocess.PIPE
+        return subprocess.Popen(argv, cwd=cwd, env=env, stdin=source, stdout=pipe, stderr=pipe, start_new_session=True)
 
 
 def _end(process: "subprocess.Popen[bytes]", mark: str, known: set[Any], *, contained: bool) -> None:
@@ -142,14 +142,13 @@ def _end(process: "subprocess.Popen[bytes]", mark: str, known: set[Any], *, cont
 
 
 @contextlib.contextmanager
-def _marking(records: Path | None) -> Iterator[str]:
-    """A variable's name by which a command's processes are found, even if a signal comes before its id is known."""
-    mark = f"RATCHET_OWNS_{os.urandom(8).hex()}"
+def _marking(mark: str, records: Path | None) -> Iterator[None]:
+    """By its mark a command's processes are found, even if a signal comes before its id is known."""
     if records:
         records.mkdir(parents=True, exist_ok=True)
         (records / mark).touch()
     try:
-        yield mark
+        yield
     except KeyboardInterrupt:
         ending.end_marked({mark}, set())
         raise

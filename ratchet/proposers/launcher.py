@@ -9,7 +9,7 @@ from pathlib import Path
 from ratchet.checkout.workspace import Workspace
 from ratchet.config.base import Command
 from ratchet.errors import GitError
-from ratchet.measure import process
+from ratchet.measure import holder, process
 from ratchet.measure.fingerprints import expand
 from ratchet.proposers.base import Output
 from ratchet.proposers.nesting import fit
@@ -25,6 +25,7 @@ class Launcher:
         self.workspace, self._cancelled = workspace, cancelled
         self.folder = workspace.folder / "proposer"
         self.folder.mkdir(exist_ok=True)
+        self._has_launched = False
         self.read_only: Sequence[Path] = ()  # for a proposer: what git could not bring back
         paths = [path for path in expand(workspace.root, workspace.pin.config.held_out_paths) if is_inside(path)]
         self._held_out = workspace.git.index.tracked(paths) if paths else []
@@ -40,6 +41,7 @@ class Launcher:
         steering: Path | None = None,
     ) -> Output:
         """A hook is given the `steering` folder. It may write there, and to untracked files as an evaluator may."""
+        self._has_launched |= steering is None
         source = self.folder / "stdin"
         source.unlink(missing_ok=True)  # ext4 flushes a file that is overwritten
         source.write_text(stdin, encoding="utf-8")
@@ -64,6 +66,11 @@ class Launcher:
                 watch=lambda _seconds: self._cancelled(),
             )
         return Output(finished.exit_code, stdout.decode(errors="replace"), finished.stderr.decode(errors="replace"))
+
+    def start_sandbox_ahead(self) -> None:
+        """For the next call, if the proposer is one that starts a process."""
+        if self._has_launched:
+            holder.start_ahead(self._sandbox(None), self.workspace.root)
 
     @contextmanager
     def _overlooking_held_out(self) -> Iterator[None]:
