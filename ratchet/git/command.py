@@ -8,6 +8,7 @@ import contextlib
 import functools
 import os
 import re
+import shutil
 import subprocess
 import threading
 import weakref
@@ -72,6 +73,12 @@ def _failure(errors: bytes) -> GitError:
     return GitError(f"Git failed: {' '.join(errors.decode(errors='replace').split())[-600:]}")
 
 
+@functools.cache
+def _located(program: str, path: str | None) -> str:
+    """Or each start would try one folder of the PATH after another."""
+    return shutil.which(program, path=path) or program
+
+
 class _GitPython(Git):
     GIT_PYTHON_GIT_EXECUTABLE = os.environ.get("GIT_PYTHON_GIT_EXECUTABLE", "git")
 
@@ -88,7 +95,7 @@ class _GitPython(Git):
         try:
             return super().execute(
                 # With -C, a folder that is gone is an error. GitPython would run git in the current one.
-                [*clean, program, "-C", self._root, *_OPTIONS, *args],
+                [*clean, _located(program, os.environ.get("PATH")), "-C", self._root, *_OPTIONS, *args],
                 env={"LC_ALL": os.environ.get("LC_ALL", ""), **(env or {})},  # filters run in the user's locale
                 # A kill of our process group must not leave git's lock files behind.
                 start_new_session=args[0] not in _NEED_TERMINAL,

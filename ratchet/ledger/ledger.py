@@ -3,7 +3,6 @@
 Each commit of `refs/ratchet/<campaign>/rows` has rows as its message, one a line, and the pin as its one file.
 """
 
-import functools
 import os
 import threading
 import time
@@ -25,6 +24,7 @@ from ratchet.rules.trial import SeriesSummary
 from ratchet.validation import InvalidError, validate
 
 Pinned = tuple[PinnedConfig | None, Sequence[Row]]  # rows, and the pin that comes into force with them
+RECENT_ROWS, RECENT_ROW_BYTES = 200, 20_000  # a loop reads the same newest rows at every turn
 
 
 def read_pin(git: Git, tree: str) -> PinnedConfig | None:
@@ -50,14 +50,6 @@ def parse_row(line: bytes, *, fetched: bool = False) -> Row:
     return row
 
 
-_parse_recent = functools.lru_cache(128)(parse_row)
-
-
-def _parse_again(line: bytes) -> Row:
-    """A loop reads the same newest rows at every turn."""
-    return _parse_recent(line) if len(line) < 20_000 else parse_row(line)
-
-
 class Ledger:
     """Safe to share between threads. `state` and `pin` are as of the last `refresh` or `append`."""
 
@@ -70,6 +62,7 @@ class Ledger:
         self.folder = folder
         self._tip = self._tree = ""
         self._index = Index(None)
+        self._recent: dict[int, Row] = {}  # by their offsets
         self._on_disk = False
         self._mutex = threading.RLock()
 
@@ -197,10 +190,18 @@ class Ledger:
 
     def read(self, starts: Sequence[int]) -> list[Row]:
         """The rows at these offsets of the file."""
-        if not starts:
-            return []
-        with self.path.open("rb") as file:
-            return [_parse_again(file.readline()) for start in starts if file.seek(start) >= 0]
+        with self._mutex:
+            rows = {start: self._recent[start] for start in starts if start in self._recent}
+            if missing := [start for start in starts if start not in rows]:
+                with self.path.open("rb") as file:
+                    for start in missing:
+                        file.seek(start)
+                        rows[start] = parse_row(line := file.readline())
+                        if len(line) < RECENT_ROW_BYTES:
+                            self._recent[start] = rows[start]
+                        if len(self._recent) > RECENT_ROWS:
+                            del self._recent[next(iter(self._recent))]
+            return [rows[start] for start in starts]
 
     def _open(self) -> None:
         if not self._on_disk:
@@ -234,6 +235,7 @@ class Ledger:
         self._index.note(stamp=self._stamp(self._tip), head=head)
 
     def _load(self) -> None:
+        self._recent.clear()
         head = self._index.fact("head") or b'["","",null,null]'
         self._tip, self._tree, self.pin, self.state = codec.decode(
             head, tuple[str, str, PinnedConfig | None, State | None]
@@ -244,6 +246,7 @@ class Ledger:
         import shutil
 
         self._index.clear()
+        self._recent.clear()
         self._tip, self._tree, self.pin, self.state = tip, "", None, None
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -76,8 +76,8 @@ def test_it_stays_under_8_kb_with_every_part_however_long_the_texts(bare):
 
 
 def test_it_reads_no_more_rows_as_the_ledger_grows(project, monkeypatch):
-    campaign, parse, read = project.campaign(), ledger._parse_again, []
-    monkeypatch.setattr(ledger, "_parse_again", lambda line: read.append(line) or parse(line))
+    campaign, rows_at, read = project.campaign(), ledger.Ledger.read, []
+    monkeypatch.setattr(ledger.Ledger, "read", lambda self, starts: read.extend(starts) or rows_at(self, starts))
     counts = []
     for more in (100, 2000):
         add(campaign, more)
