@@ -37,6 +37,7 @@ class Record:
     compared: int = 0
     agreed: int = 0
     turned_away: int = 0
+    ties: int = 0  # candidates in a row on which it leant neither way
     audited: int = 0
     audit_wins: int = 0
     seconds: float = 0.0

@@ -180,6 +180,8 @@ def _credit_surrogates(
         away = verdict.tier == tier.name and verdict.reason in ("no_gain", "inconclusive", "stopped_early")
         record = track.record
         record = replace(record, seconds=record.seconds + seconds, turned_away=record.turned_away + away)
+        if tier.name in found:
+            record = replace(record, ties=0 if found[tier.name].overall.leaning else record.ties + 1)
         if decided and tier.name in found and verdict.reason not in NO_WORSE:
             record = surrogate.compared(
                 record, found[tier.name].overall.leaning, leaning, won, "audit" in verdict.flags

@@ -129,19 +129,20 @@ class TierTest:
         step = self._test(bar, rate, not worse)
         return self._recheck() or "no_gain" if step == "inconclusive" and worse else step
 
-    def is_promising(self, cheap: bool) -> Step:
-        """For a surrogate: whether the candidate is worth a dearer tier. Only a `cheap` one is worth repeating."""
+    def is_promising(self, share: float) -> Step:
+        """For a surrogate that costs this share of a dear run: whether the candidate is worth one."""
         estimate, (gain, error) = self.estimate, (self.estimate.overall.gain, self.estimate.overall.error)
         if not estimate.sd or self.runs.trial.simplify:
             # An exact tie says only that this tier cannot see the edit.
             floor = -max(self.margin, 3 * error) if self.runs.trial.simplify else 0.0
             return "passed" if gain >= floor else self._recheck() or "no_gain"
-        if not cheap or self.insistent:
+        if share >= p.CHEAP_SURROGATE or self.insistent:
             return "passed" if gain > 0 else self._discard()
-        excess = gain - p.CLIMB * estimate.sd
+        repeatable = share < p.REPEATABLE
+        excess = gain - p.CLIMB[repeatable] * estimate.sd
         unsure = abs(excess) < error or (excess > 0 and not self.runs.theirs)
         slim = gain > p.SURROGATE_PRICE * estimate.sd and len(self.runs.ours) < 2
-        if (unsure or slim) and isinstance(step := self.runs.another(), RunRequest):
+        if repeatable and (unsure or slim) and isinstance(step := self.runs.another(), RunRequest):
             return step
         return "passed" if excess > 0 else self._discard()
 

@@ -45,15 +45,18 @@ FAR_SLOWER = 3.0, 10.0  # a run is cut short at this many times the checkpoint's
 # Near misses
 NEAR_MISS = 0.9  # the lead, in standard errors, from which an edit waits
 MERGE_AT = 9.0  # the sum of such leads at which they are tested together
+LAST_MERGE_AT = 2.5  # and at the end of a loop
 WAITING = 32  # enough for the slim leads of several batches
 
 # Surrogates
-CHEAP_SURROGATE = 0.25  # of the deciding tier's seconds
+CHEAP_SURROGATE = 0.4  # of the deciding tier's seconds: under this, its slim leads wait instead of going on
+REPEATABLE = 0.12  # and under this, they are repeated there first
 SURROGATE_WEIGHT = 0.5  # of a lead there, in that sum: its merges cost as much, and its leads are bought for less
 SURROGATE_PRICE = 1.5  # the lead on a cheap surrogate that is worth repeating there
-CLIMB = 10.0  # and that which is worth the dear tier
+CLIMB = 6.0, 10.0  # and that which is worth the dear tier; the second where the surrogate is repeatable
 DISTRUST, MOST_CREDIT = -2.0, 5.0  # log odds that it predicts. Below the first it turns nothing away
 AUDITS = 0.01, 0.25  # the least and the greatest share of its rejects that go on anyway
+TIES = 4  # in a row, after which its ties are audited like its clear losses
 SAMPLE = 0.3  # the share of candidates on which a distrusted one still runs, to earn trust back
 # The log likelihood ratio of "it predicts" to "it does not", by the surrogate's leaning and then the decider's.
 CREDIT = {

@@ -13,9 +13,13 @@ def trusted(record: Record) -> bool:
     return record.credit > p.DISTRUST
 
 
-def audited(memory: Memory, tier: Tier) -> bool:
-    """Whether this trial's candidate goes on even if the tier turns it away. Doubt makes that likelier."""
-    doubt = 1 / (1 + math.exp(memory.of(tier).record.credit))
+def audited(memory: Memory, tier: Tier, leaning: int) -> bool:
+    """Whether this trial's candidate goes on even if the tier turns it away. Doubt makes that likelier.
+
+    A clear loss puts the tier to the test. A tie does only if there are so many that it may be blind to the edits.
+    """
+    record = memory.of(tier).record
+    doubt = 1 / (1 + math.exp(record.credit)) if leaning < 0 or record.ties >= p.TIES else 0.0
     return draw(memory, "audit") < max(p.AUDITS[0], p.AUDITS[1] * doubt)
 
 

@@ -153,8 +153,9 @@ class _TierWalk:
         assert self.decider
         seconds = self.memory.of(self.decider).seconds
         dear = not budget_of(self.config, self.decider, seconds, test.runs.ours[:1]).thorough
-        step = test.is_promising(dear and test.track.seconds < p.CHEAP_SURROGATE * seconds)
-        if step in ("no_gain", "inconclusive") and (self.audit or surrogate.audited(self.memory, test.runs.tier)):
+        step = test.is_promising(test.track.seconds / seconds if dear and seconds else 1.0)
+        audited = self.audit or surrogate.audited(self.memory, test.runs.tier, test.estimate.overall.leaning)
+        if step in ("no_gain", "inconclusive") and audited:
             self.audit = True
             return "passed"
         return step

@@ -201,6 +201,23 @@ def test_even_a_proven_surrogate_cannot_keep_alone():
     assert keeps <= 1
 
 
+def test_slim_leads_on_a_surrogate_of_a_third_the_price_wait_after_one_run():
+    lab = Lab(1, tiers=TWO, seconds={"fast": 100.0})
+    lab.stream(12, gain=30)
+    lab.noise = 0
+    verdict = lab.run(lab.loss - 3.5)
+    assert (verdict.tier, len(lab.calls)) == ("fast", 1) and "near_miss" in verdict.flags
+    assert lab.run(lab.loss - 20).keep
+
+
+def test_a_surrogate_that_is_blind_to_the_edits_loses_its_say():
+    found = 0
+    for seed in range(10):
+        lab = Lab(1, seed=seed, tiers=TWO, start={"fast": 100.0}, seconds={"fast": 100.0})
+        found += sum([lab.run(lab.loss - 20).keep for _ in range(80)][-20:])
+    assert found >= 170
+
+
 def test_a_surrogate_that_predicts_nothing_loses_its_say():
     lab = Lab(tiers=TWO)
     kept = [lab.run(lab.loss - 1, fast=150).keep for _ in range(30)]
