@@ -32,11 +32,15 @@ def follow_up_after(campaign: Campaign, row: Row) -> Iterator[Row]:
 
 
 def follow_up(
-    campaign: Campaign, elsewhere: RunTrial | None = None, details: Mapping[str, Any] | None = None
+    campaign: Campaign,
+    elsewhere: RunTrial | None = None,
+    details: Mapping[str, Any] | None = None,
+    *,
+    last: bool = False,
 ) -> Iterator[Row]:
-    """The rows of what was due. An error is only told, since the verdict before it stands."""
+    """The rows of what was due; `last` if no edit will follow. An error is only told: the verdict before it stands."""
     run_on = elsewhere or partial(run_in_place, campaign)
-    for step in (_reopen, _merge_near_misses):
+    for step in (_reopen, partial(_merge_near_misses, last=last)):
         try:
             with campaign.writing():
                 row = step(campaign, run_on, details or {})
@@ -75,10 +79,10 @@ def _reopen(campaign: Campaign, run_on: RunTrial, details: Mapping[str, Any]) ->
     return step_back(campaign, "undo", commit, head, summary=summary, details=undone, **fields)
 
 
-def _merge_near_misses(campaign: Campaign, run_on: RunTrial, details: Mapping[str, Any]) -> Row | None:
+def _merge_near_misses(campaign: Campaign, run_on: RunTrial, details: Mapping[str, Any], *, last: bool) -> Row | None:
     """Those that conflict with a larger lead, or with a keep, are left out."""
     state, members, merged = campaign.state, {}, campaign.state.checkpoint.tree
-    for tree in near_misses.due(state.memory.near_misses):
+    for tree in near_misses.due(state.memory.near_misses, last=last):
         for row in campaign.ledger.newest(1, "discard", tree=tree, series=state.series):
             try:
                 with_it = rebase(campaign.git, row.checkpoint_tree or "", tree, merged)
@@ -86,14 +90,14 @@ def _merge_near_misses(campaign: Campaign, run_on: RunTrial, details: Mapping[st
                 continue
             if with_it != merged:
                 members[tree], merged = row, with_it
-    if not near_misses.due([waiting for waiting in state.memory.near_misses if waiting[0] in members]):
+    if not near_misses.due([waiting for waiting in state.memory.near_misses if waiting[0] in members], last=last):
         return None
     require_clean(campaign)
     names = [f"{row.id}: {head_line(row.description, 160)}" for row in members.values()]
-    description = f"Combine {len(members)} near misses\n\n" + "".join(f"- {name}\n" for name in names)
-    candidate = candidate_from_tree(campaign, description, merged)
+    ids, alone = [row.id for row in members.values()], len(members) == 1
+    combined = f"Combine {len(members)} near misses\n\n" + "".join(f"- {name}\n" for name in names)
+    candidate = candidate_from_tree(campaign, next(iter(members.values())).description if alone else combined, merged)
     verdict, runs = run_on(campaign.config.inline, partial(evaluate_candidate, campaign, candidate))
-    ids = [row.id for row in members.values()]
-    cause = f"The near misses {', '.join(ids)} were tested together. {verdict.cause}".strip()
-    verdict = replace(verdict, flags=(*verdict.flags, "merged"), cause=cause)
+    tested = f"miss {ids[0]} was tested again" if alone else f"misses {', '.join(ids)} were tested together"
+    verdict = replace(verdict, flags=(*verdict.flags, "merged"), cause=f"The near {tested}. {verdict.cause}".strip())
     return record_decision(campaign, candidate, (verdict, runs), {**details, **Proposed(members=ids)})

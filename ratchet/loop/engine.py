@@ -186,7 +186,7 @@ class _Engine:
                     self.session.announce()
                 step = self._next()
             if not self._held:
-                self.schedule.promote()
+                self.schedule.finish(step)
         return step
 
     def _open_workers(self, stack: ExitStack) -> Stop | None:

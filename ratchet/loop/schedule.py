@@ -13,6 +13,9 @@ from ratchet.rules import near_misses
 from ratchet.rules.history import Memory
 from ratchet.rules.reopening import is_contradicted
 
+# After the other stops, a person wants the loop gone, or there is no money for another run.
+LAST_FOLLOW_UP = ("iterations", "hours", "tokens", "proposer_done", "unchanged", "without_keep")
+
 
 class Schedule:
     def __init__(self, session: Session) -> None:
@@ -32,7 +35,8 @@ class Schedule:
     def between_turns(self) -> Stop | None:
         """With nothing under way: promote if it is due, wait if told to, and say whether to stop."""
         session, campaign = self._session, self._campaign
-        self._follow_up()
+        if self._is_follow_up_due() and not session.stop():
+            self._follow_up()
         if self._is_promote_due(1):
             try:
                 self.promote()
@@ -46,6 +50,12 @@ class Schedule:
             require_clean(campaign)  # an edit made meanwhile is a person's
         return stop
 
+    def finish(self, stop: Stop) -> None:
+        """No lead that still waits will be joined by another, so test those now, and then the deferred tiers."""
+        if stop.reason in LAST_FOLLOW_UP and not self._session.steering.is_set("stop"):
+            self._follow_up(last=True)
+        self.promote()
+
     def promote(self) -> None:
         self._session.saved.unpromoted = 0
         if self._campaign.config.deferred:
@@ -58,12 +68,10 @@ class Schedule:
         waited = session.saved.unpromoted >= session.loop.promote_every * workers
         return waited or (bool(config.deferred) and goal.in_sight(config, self._campaign.ledger))
 
-    def _follow_up(self) -> None:
-        """The near misses of the last turns are still judged when only the turns have run out."""
+    def _follow_up(self, *, last: bool = False) -> None:
         session = self._session
-        if self._is_follow_up_due() and (not (stop := session.stop()) or stop.reason == "iterations"):
-            for _ in follow_up(self._campaign, session.elsewhere, session.details()):
-                session.catch_up()
+        for _ in follow_up(self._campaign, session.elsewhere, session.details(), last=last):
+            session.catch_up()
         self._followed_up = self._campaign.state.memory
 
     def _is_follow_up_due(self) -> bool:

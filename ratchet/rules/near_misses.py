@@ -7,9 +7,10 @@ from ratchet.rules import parameters as p
 from ratchet.rules.history import Memory
 
 
-def due(waiting: Sequence[tuple[str, float]]) -> list[str]:
-    """The trees to test together, the largest lead first; none until their leads add up."""
-    enough = len(waiting) > 1 and sum(lead for _, lead in waiting) >= p.MERGE_AT
+def due(waiting: Sequence[tuple[str, float]], *, last: bool = False) -> list[str]:
+    """The trees to test together, the largest lead first; none until their leads add up, or no more will come."""
+    total = sum(lead for _, lead in waiting)
+    enough = total >= p.LAST_MERGE_AT if last else len(waiting) > 1 and total >= p.MERGE_AT
     return [tree for tree, _ in sorted(waiting, key=lambda one: -one[1])] if enough else []
 
 
