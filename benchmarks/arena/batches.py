@@ -9,6 +9,8 @@ from ratchet.rules.history import FIRST_SEED
 from ratchet.rules.near_misses import with_near_miss
 from ratchet.rules.trial import RunRequest, Trial
 
+LAST_RUNS = 5  # A loop tests the near misses that are left when it ends. Here that must fit in the budget.
+
 
 def ratchet_batches(campaign: Campaign) -> None:
     player, proposals = Player(campaign), campaign.proposals(crashing=True)
@@ -28,7 +30,7 @@ def ratchet_batches(campaign: Campaign) -> None:
             for tree in follows.lost if follows.share else ():
                 player.trees[tree.name] = tree
                 player.series.memory = with_near_miss(player.series.memory, tree.name, follows.share)
-        player.follow_up()
+        player.follow_up(last=campaign.budget - campaign.spent < LAST_RUNS)
 
 
 def _run(player: Player, part: Part[Tree]) -> Lead | None:

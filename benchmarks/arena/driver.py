@@ -79,8 +79,8 @@ class Player:
             self.campaign.keep(tree)
         return verdict
 
-    def follow_up(self) -> None:
-        if members := due(self.series.memory.near_misses):
+    def follow_up(self, *, last: bool = False) -> None:
+        if members := due(self.series.memory.near_misses, last=last):
             self.judge(self.campaign.merged([self.trees[name] for name in members]), ("merged",))
 
 

@@ -18,11 +18,13 @@ E = TypeVar("E")
 
 MOST = 6  # edits in a run
 HISTORY = 60  # runs that the size is learned from
-SPLIT = 4.0, 3.0  # sd; a batch is split if it leads by a + b for each halving that it would take
-SLIM = 2.0  # sd; from here to there, its edits wait with the near misses
+SPLIT = 10.0  # sd; a batch is halved if it leads by more
+ALONE = 13.0  # sd; and one edit of it gets a trial at once. Under that it is cheaper to prove several together
+SLIM = 1.0  # sd; from here to there, edits wait with the near misses
+WEIGHT = 0.5  # of a lead in sd, in the standard errors that near misses add up
 LARGE = 4.0  # sd; an effect that shows in company, and a loss that hides the others' gains
 FAR = 30.0  # sd; where leads are cut off
-HIDDEN = 0.6  # how often a large loss outweighs a large gain
+HIDDEN = 0.75  # how often a large loss outweighs a large gain
 FOUND = 0.9  # of what trials of their own would find
 
 
@@ -73,8 +75,8 @@ def split(part: Part[E], lead: Lead | None) -> tuple[Split[E], Split[E]]:
 
 
 def _follow(edits: tuple[E, ...], lead: Lead | None) -> Split[E]:
-    if lead and lead.in_sd <= SPLIT[0] + SPLIT[1] * math.log2(len(edits)):
-        return Split(lost=edits, share=lead.in_sd / math.sqrt(2) / len(edits) * (lead.in_sd > SLIM))
+    if lead and lead.in_sd <= (SPLIT if len(edits) > 1 else ALONE):
+        return Split(lost=edits, share=WEIGHT * lead.in_sd / len(edits) * (lead.in_sd > SLIM))
     half = (len(edits) + 1) // 2
     return Split((Part(edits[:half], edits[half:], lead),))
 

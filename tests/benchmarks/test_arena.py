@@ -30,6 +30,12 @@ def test_a_cheap_surrogate_beats_best_so_far():
     assert ours["gain"] > 2.3 * play("pooled+surrogate", "best-so-far", seed=1, campaigns=15)["gain"]
 
 
+def test_batches_beat_best_so_far_on_a_plateau():
+    ours = play("plateau", "ratchet-batches", seed=1, campaigns=30)
+    assert ours["false_share"] <= 0.02
+    assert ours["gain"] > 1.15 * play("plateau", "best-so-far", seed=1, campaigns=30)["gain"]
+
+
 def test_the_command_prints_json_by_world_and_rule():
     command = [sys.executable, "-m", "benchmarks.arena", "--json", "--campaigns", "1", "--world", "null+surrogate"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, check=True)

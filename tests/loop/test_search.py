@@ -5,6 +5,7 @@ from ratchet.loop import working_ahead
 from ratchet.loop.batch import Pace
 from ratchet.loop.brief import brief
 from ratchet.loop.engine import run_loop
+from ratchet.loop.steering import Steering
 from ratchet.rules.batches import Lead
 from tests.support.project import tier, wait_until
 from tests.support.worker_project import after, agent, assert_tidy, calls, most_at_once, outcomes, part, start
@@ -76,6 +77,26 @@ def test_batches_with_slim_leads_are_judged_together_as_near_misses(bare, monkey
     (keep,) = project.rows("keep")
     assert set(keep.details["members"]) == {row.id for row in project.rows("discard")} and len(keep.changed_paths) == 6
     assert_tidy(project)
+
+
+@pytest.mark.parametrize("steered", [False, True])
+def test_a_lead_that_still_waits_is_judged_when_the_turns_run_out(bare, monkeypatch, steered):
+    bare.edit(5000, "OFFSET=$((RATCHET_SEED % 2 * 20))")
+    project = start(bare)
+    monkeypatch.setattr(Pace, "size", 2)
+    monkeypatch.setattr("ratchet.loop.batch.lead_of", lambda *_: Lead(6.0, 1.0))
+    campaign = project.campaign()
+    loop = Loop(agent(project, part("a", 500), part("b", 500)), iterations=2, ahead=2)
+    run_loop(campaign, loop, lambda _: steered and Steering(campaign.folder).set("stop", True))
+    assert [len(row.details["members"]) for row in project.rows("keep")] == [2] * (not steered)
+    assert_tidy(project)
+
+
+def test_edits_that_lost_in_a_few_runs_are_no_plateau(bare, monkeypatch):
+    project = start(bare)
+    monkeypatch.setattr(Pace, "size", 4)
+    play(project, *(part(f"p{n}", -1) for n in range(16)), ahead=4, max_unchanged=20)
+    assert len(project.rows("batch")) == 4 and not any("lineage" in row.details for row in project.rows("discard"))
 
 
 @pytest.mark.parametrize(("settings", "score"), [({}, 20), ({"ahead": 1}, 20), ({"side_share": 0}, None)])

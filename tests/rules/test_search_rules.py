@@ -2,6 +2,7 @@ from random import Random
 
 from ratchet.rules.batches import FirstRun, Lead, Part, batch_size, split
 from ratchet.rules.lineages import PLATEAU, Start, is_side_turn, pick
+from ratchet.rules.near_misses import due
 
 
 def test_halving_accounts_for_each_edit_once_and_finds_a_lone_gain():
@@ -23,7 +24,14 @@ def test_halving_accounts_for_each_edit_once_and_finds_a_lone_gain():
 
 def test_a_slim_lead_is_shared_out_and_not_halved():
     (slim, _), (none, _) = (split(Part((1, 2, 3, 4)), Lead(gain, 1.0)) for gain in (6.0, 1.0))
-    assert slim.lost == none.lost == (1, 2, 3, 4) and not slim.parts and slim.share > 1 and not none.share
+    assert slim.lost == none.lost == (1, 2, 3, 4) and not slim.parts and slim.share > 0 and not none.share
+
+
+def test_an_edit_whose_lead_was_inferred_waits_unless_it_is_large():
+    (_, modest), (_, large) = (split(Part(("a",), ("b",), Lead(gain, 1.0)), Lead(0.0, 1.0)) for gain in (11.0, 20.0))
+    assert (modest.lost, modest.parts, large.lost, large.parts[0].edits) == (("b",), (), (), ("b",))
+    assert due([("b", modest.share)]) == [] and due([("b", modest.share)], last=True) == ["b"]
+    assert due([("c", 1.0)], last=True) == []
 
 
 def test_the_size_follows_the_effects_and_the_price_of_a_proposal():

@@ -34,10 +34,13 @@ class SideTurns:
             return step
         rows = telling_turns(self._campaign.ledger, WINDOW)[::-1]
         rows = list(itertools.takewhile(self._is_on_plateau, rows))
-        parents = [said["parent_row"] for row in rows if "lineage" in (said := typed(row, Proposed))]
-        parents += [turn.lineage["parent_row"] for turn in session.pending.values() if turn.lineage]
-        if not is_side_turn(sum(row.decision == "discard" for row in rows), len(parents), share):
+        under_way = [turn.lineage["parent_row"] for turn in session.pending.values() if turn.lineage]
+        stuck = list(itertools.takewhile(lambda row: not _leads_clearly(row), rows))
+        # A side turn has a run to itself, so the edits that shared one count once.
+        losses = {typed(row, Proposed).get("batch", row.id) for row in stuck if row.decision == "discard"}
+        if not is_side_turn(len(losses), len(_parents(stuck) + under_way), share):
             return step
+        parents = _parents(rows) + under_way
         keeps = list(self._earlier_keeps())
         starts = [Start(row.id, "earlier_keep", n) for n, row in enumerate(reversed(keeps))]
         if not (start := pick([*starts, *self._losers(rows, keeps)], parents)):
@@ -95,3 +98,12 @@ class SideTurns:
                 patch = git.patch(row.checkpoint or "", row.candidate)
             self._sizes[row.id] = patch.count("\n+") + patch.count("\n-")
         return self._sizes[row.id]
+
+
+def _parents(rows: Sequence[Row]) -> list[str]:
+    return [said["parent_row"] for row in rows if "lineage" in (said := typed(row, Proposed))]
+
+
+def _leads_clearly(row: Row) -> bool:
+    """While such edits gather to be tested together, the search is not stuck."""
+    return "near_miss" in row.flags and bool(row.gain and row.gain.low > 0) and not _parents([row])
