@@ -18,6 +18,7 @@ from benchmarks.streams.truth import assess
 @click.option("--rule", "rules", type=click.Choice(ARMS), multiple=True, help="Only this rule.")
 @click.option("--stream", "streams", multiple=True, default=("3", "4"), help="A seed; for lm also late0, late1, ...")
 @click.option("--each-keep/--finals-only", default=True, help="Which trees are measured on fresh seeds.")
+@click.option("--one-tier", is_flag=True, help="Leave out the cheaper tiers, as in a plain training script.")
 @click.option("--full-runs", type=click.IntRange(min=1), default=40, show_default=True, help="The budget.")
 def main(
     folder: Path,
@@ -25,6 +26,7 @@ def main(
     rules: tuple[str, ...],
     streams: tuple[str, ...],
     each_keep: bool,
+    one_tier: bool,
     full_runs: int,
 ) -> None:
     """Compare best-so-far and ratchet on real edits.
@@ -35,7 +37,7 @@ def main(
     for task in tasks or PRICES:
         budget = round(full_runs * PRICES[task]["full"].whole, 2)
         with tempfile.TemporaryDirectory() as scratch:
-            runs = Runs(task, folder, Path(scratch))
+            runs = Runs(task, folder, Path(scratch), one_tier=one_tier)
             for number in streams:
                 for rule in rules or ARMS:
                     click.echo(f"{task}, stream {number}, {rule}", err=True)

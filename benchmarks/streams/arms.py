@@ -23,6 +23,8 @@ from ratchet.measure.evaluator import evaluate
 from ratchet.rows.row import Measurement, Row
 
 PROMOTE_EVERY = 10.0  # seconds of inline tiers
+LAST_RUNS = 4  # a loop gets no more edits once so few are left, so that what waits is judged within the budget
+MOST_REPEATS = 500  # edits in a row that give nothing new, which end a stream
 
 
 class OutOfBudgetError(BaseException):
@@ -86,16 +88,18 @@ def ratchet(runs: Runs, name: str, budget: float) -> Play:
     return play
 
 
-def ratchet_batches(runs: Runs, name: str, budget: float) -> Play:
-    """`ratchet loop --ahead 8`, with the stream as its proposer. The proof of its worktrees is paid for, not made."""
+def ratchet_loop(runs: Runs, name: str, budget: float, ahead: int = 0) -> Play:
+    """`ratchet loop`, with the stream as its proposer. The proof of its worktrees is paid for, not made."""
     play, roots = Play(budget, start(runs.task, name, runs.start)), []
     edits = _candidates(stream(runs.task, name), lambda: (roots[-1] / runs.surface).read_text(encoding="utf-8"))
+    last_turn = budget - (LAST_RUNS + ahead / 3) * PRICES[runs.task]["full"].whole
 
     def propose(request: Request) -> Proposal:
         roots.append(request.root)
-        description, source = next(edits)
-        (request.root / runs.surface).write_text(source, encoding="utf-8")
-        return Proposal(description=description)
+        if play.spent.total() > last_turn or not (edit := next(edits, None)):
+            return Proposal(stop=True)
+        (request.root / runs.surface).write_text(edit[1], encoding="utf-8")
+        return Proposal(description=edit[0])
 
     def pay_for_proof(_campaign: object, tiers: Iterable[Tier], _executor: object) -> None:
         for tier in tiers:
@@ -113,7 +117,7 @@ def ratchet_batches(runs: Runs, name: str, budget: float) -> Play:
             if row.commit or row.decision == "promote":
                 note_keeps()
 
-        campaign.loop(on_row, ahead=8, side_share=0, iterations=10**6, backoff=0, max_unchanged=100)
+        campaign.loop(on_row, ahead=ahead, iterations=10**6, backoff=0, max_unchanged=100)
     return play
 
 
@@ -125,6 +129,7 @@ def _metered(runs: Runs, play: Play) -> Iterator[tuple[Ratchet, Path, Callable[[
         surface, campaign = root / runs.surface, Ratchet(root)
         git = partial(_git, root)
         surface.write_text(play.start, encoding="utf-8")
+        (root / f".autoresearch/{runs.task}.toml").write_text(runs.config_text, encoding="utf-8")
         git("commit", "--all", "--allow-empty", "--message", "Start")
         first = git("rev-parse", "HEAD").strip()
 
@@ -148,16 +153,24 @@ def _metered(runs: Runs, play: Play) -> Iterator[tuple[Ratchet, Path, Callable[[
 
 def _candidates(edits: Iterable[Edit], checkpoint: Callable[[], str]) -> Iterator[tuple[str, str]]:
     """Neither rule is shown the same source twice."""
-    seen = set()
+    seen, repeats = set(), 0
     for edit in edits:
         seen.add(before := checkpoint())
         if (source := edit.apply(before)) not in seen:
             seen.add(source)
+            repeats = 0
             yield edit.description, source
+        elif (repeats := repeats + 1) > MOST_REPEATS:
+            return
 
 
 def _git(root: Path, *words: str) -> str:
     return subprocess.run(["git", *words], cwd=root, check=True, capture_output=True, encoding="utf-8").stdout
 
 
-ARMS = {"best-so-far": best_so_far, "ratchet": ratchet, "ratchet-batches": ratchet_batches}
+ARMS = {
+    "best-so-far": best_so_far,
+    "ratchet": ratchet,
+    "ratchet-loop": ratchet_loop,
+    "ratchet-batches": partial(ratchet_loop, ahead=6),
+}

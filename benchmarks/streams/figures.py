@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.streams.truth import course, error, is_false, is_unproven, seconds_to_match
 
-COLOURS = {"best-so-far": "#d55e00", "ratchet": "#0072b2", "ratchet-batches": "#009e73"}
+COLOURS = {"best-so-far": "#d55e00", "ratchet": "#0072b2", "ratchet-loop": "#56b4e9", "ratchet-batches": "#009e73"}
 UNITS = {"lm": "bits per byte", "fusion": "log loss"}
 
 

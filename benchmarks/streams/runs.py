@@ -7,11 +7,12 @@ import runpy
 import subprocess
 import sys
 import tempfile
-import tomllib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+import tomlkit
 
 from ratchet import codec
 from ratchet.commands.demo import TASKS, copy_task
@@ -43,11 +44,11 @@ PRICES = {
 class Runs:
     """A run is a function of code, command and seed, so `folder` keeps them all and a second start replays them."""
 
-    def __init__(self, task: str, folder: Path, scratch: Path) -> None:
+    def __init__(self, task: str, folder: Path, scratch: Path, *, one_tier: bool = False) -> None:
         self.task, self.surface = task, f"surfaces/{task}/model.py"
-        self.config = validate(
-            tomllib.loads((TASKS / f".autoresearch/{task}.toml").read_text(encoding="utf-8")), Config
-        )
+        config = tomlkit.parse((TASKS / f".autoresearch/{task}.toml").read_text(encoding="utf-8"))
+        del config["tier"][: -1 if one_tier else 0]
+        self.config_text, self.config = config.as_string(), validate(config.unwrap(), Config)
         self.start = (TASKS / self.surface).read_text(encoding="utf-8")
         self._root = copy_task(task, scratch / task)
         code = b"".join(path.read_bytes() for path in sorted(self._root.glob(f"evaluators/{task}/*.py")))
@@ -79,7 +80,7 @@ class Runs:
             run = replace(run, score=None, metrics={}, curve=found[0], failure="stopped_early", cause=found[1])
         whole, start, points = PRICES[self.task][request.tier.name]
         seconds = start + (whole - start) * len(run.curve) / points if run.failure else whole
-        return replace(run, tree=request.tree, seconds=seconds)
+        return replace(run, tree=request.tree, seconds=seconds, load=None)  # the prices are those of a quiet machine
 
     def full(self, source: str, seed: int) -> Measurement:
         """The full tier. Fusion's branches are trained once per seed, for all trees: the score is the same."""

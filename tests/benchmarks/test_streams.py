@@ -33,6 +33,11 @@ def test_each_late_edit_changes_the_tuned_start_or_sets_what_it_has():
         compile(source := edit.apply(source), "lm", "exec")
 
 
+def test_a_stream_ends_when_it_has_nothing_new():
+    source = edits.start("lm", "late0", (TASKS / "surfaces/lm/model.py").read_text(encoding="utf-8"))
+    assert 45 < len(list(arms._candidates(edits.stream("lm", "late0"), lambda: source))) <= 55
+
+
 def test_both_rules_pay_for_real_runs_and_replay_them(tmp_path, monkeypatch):
     runs = Runs("fusion", tmp_path / "runs", tmp_path)
     theirs, ours = arms.best_so_far(runs, "0", 2.9), arms.ratchet(runs, "0", 4.0)
