@@ -176,7 +176,17 @@ class Workspace:
         if not any(is_timed(config, tier) or config.metric_of(tier) == "wall_seconds" for tier in config.tier):
             self.end_unused_sandbox()
             self._outbox = self.new_outbox()
-            holder.start_ahead(self.sandbox(self._outbox), self.root)
+            self.start_ahead(self.sandbox(self._outbox))
+
+    def start_ahead(self, prefix: Sequence[str]) -> None:
+        """Unless it mounts what ratchet may move meanwhile, such as a new test: bubblewrap would make that anew."""
+        root, kinds = f"{self.root}/", self.outputs.kinds
+        for word in {word for word in prefix if word.startswith(root) and not word.startswith(f"{root}.git/")}:
+            path = word.removeprefix(root)
+            role = self.pin.surfaces.role(path + "/" * os.path.isdir(word), tracked=False)
+            if role in ("editable", "scratch") or kinds.knows(path) or path in kinds.output_folders:
+                return
+        holder.start_ahead(prefix, self.root)
 
     def end_unused_sandbox(self) -> None:
         holder.end_unused()

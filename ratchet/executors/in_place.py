@@ -105,6 +105,7 @@ class InPlaceExecutor:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.workspace.end_unused_sandbox()
         if under_way := journal.read(self.workspace.folder):
             theirs = (journal.resume if error else journal.finish)(self.workspace, under_way)
             if theirs and (error is None or isinstance(error, EditedDuringRunError)):
@@ -180,10 +181,15 @@ class InPlaceExecutor:
         return measurement
 
     def _visit(self, tree: str) -> None:
-        checkout = self.workspace.checkout
-        if checkout.index_tree not in (tree, self._home):
+        workspace, checkout = self.workspace, self.workspace.checkout
+        if (now := checkout.index_tree) != tree:
+            workspace.end_unused_sandbox()
+            roles = {workspace.pin.surfaces.role(change.path) for change in workspace.git.diff(now, tree)}
+            if workspace.is_users and roles == {"editable"} and self._home in (now, tree):
+                workspace.start_sandbox_ahead()
+        if now not in (tree, self._home):
             checkout.move(self._home)
-        journal.write(self.workspace, Journal(tree, self._home, then=self._then))
+        journal.write(workspace, Journal(tree, self._home, then=self._then))
         checkout.move(tree)
 
     def check_frozen(self) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ratchet.checkout.workspace import Workspace
 from ratchet.config.base import Command
 from ratchet.errors import GitError
-from ratchet.measure import holder, process
+from ratchet.measure import process
 from ratchet.measure.fingerprints import expand
 from ratchet.proposers.base import Output
 from ratchet.proposers.nesting import fit
@@ -70,7 +70,7 @@ class Launcher:
     def start_sandbox_ahead(self) -> None:
         """For the next call, if the proposer is one that starts a process."""
         if self._has_launched:
-            holder.start_ahead(self._sandbox(None), self.workspace.root)
+            self.workspace.start_ahead(self._sandbox(None))
 
     @contextmanager
     def _overlooking_held_out(self) -> Iterator[None]:

@@ -54,6 +54,23 @@ def test_one_that_does_not_suit_is_ended(tmp_path, holders, monkeypatch, why):
     assert list(holders.values()) == [False, True]
 
 
+@pytest.mark.parametrize(("path", "starts"), [("score.sh", True), ("model/model.sh", False), ("__pycache__", False)])
+def test_none_is_started_ahead_over_what_ratchet_may_move(project, holders, path, starts):
+    workspace = project.campaign().workspace
+    (project.root / "__pycache__").mkdir(exist_ok=True)
+    holders.clear()
+    workspace.start_ahead(sandbox.prefix(workspace.folder, [], [project.root / path], [], []))
+    workspace.end_unused_sandbox()
+    assert bool(holders) is starts
+
+
+def test_the_runs_that_confirm_a_keep_use_theirs(project, holders, monkeypatch):
+    monkeypatch.setattr(holder, "FRESH_SECONDS", 60)
+    holders.clear()
+    row = project.judge(40)
+    assert row.decision == "keep" and list(holders.values()) == [True] * len(row.measurements)
+
+
 @pytest.mark.parametrize("timed", [False, True])
 def test_a_loop_starts_sandboxes_ahead_unless_time_is_compared(bare, holders, monkeypatch, timed):
     monkeypatch.setattr(holder, "FRESH_SECONDS", 60)
