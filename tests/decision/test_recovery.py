@@ -43,24 +43,28 @@ def is_released(project):
     return True
 
 
-@pytest.mark.parametrize(("cost", "decision"), [(40, "keep"), (60, "discard")])
-def test_a_kill_after_any_step_is_survived(project, cost, decision):
+@pytest.mark.parametrize(
+    ("cost", "decision", "file"), [(40, "keep", "new.txt"), (60, "discard", "new.txt"), (40, "keep", "old.txt")]
+)
+def test_a_kill_after_any_step_is_survived(bare, cost, decision, file):
+    bare.write("model/old.txt", "old")
+    project = bare.start()
     pristine = shutil.copytree(project.root, project.home / "pristine")
     for step in range(1, 100):
         shutil.rmtree(project.root)
         shutil.copytree(pristine, project.root)
         project.campaign()
         project.edit(cost)
-        project.write("model/new.txt", "new")
+        project.write(f"model/{file}", "new")
         if not project.killed_at(step, "run", "-m", "an idea"):
             break
         if not project.rows("keep", "discard"):
-            assert (project.read("model/model.sh"), project.read("model/new.txt")) == (f"COST={cost}\n", "new")
+            assert (project.read("model/model.sh"), project.read(f"model/{file}")) == (f"COST={cost}\n", "new")
             project.judge()
         (row,) = project.rows("keep", "discard")
         assert (row.decision, row.score, project.head()) == (decision, cost, row.commit or project.base), step
         assert project.git("status", "--porcelain") == "", step
-        assert project.git("show", f"{row.candidate}:model/new.txt") == "new"
+        assert project.git("show", f"{row.candidate}:model/{file}") == "new"
         assert len(project.read(LEDGER).splitlines()) == 2 + len(project.rows("interrupted")) <= 3
     assert 10 < step < 99
 

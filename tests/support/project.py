@@ -26,8 +26,9 @@ echo "${SAY:-cost: $COST}"
 KILLER = """
 import os, sys
 from ratchet.campaign import journal
+from ratchet.checkout.files import Checkout
 from ratchet.cli import main
-from ratchet.git.command import Command
+from ratchet.git.command import GitCommand
 from ratchet.git.repository import Git
 from ratchet.ledger.ledger import Ledger
 
@@ -38,9 +39,9 @@ def counted(function):
         result, left = function(*args, **options), left - 1
         return result if left else os.kill(os.getpid(), 9)
     return step
-for owner, name in [(Command, "attempt"), (Git, "commit"), (Git, "move"), (Ledger, "_store"), (Ledger, "append")]:
+for owner, name in [(GitCommand, "attempt"), (Git, "commit"), (Git, "move"), (Ledger, "_store"), (Ledger, "append")]:
     setattr(owner, name, counted(getattr(owner, name)))
-journal.write = counted(journal.write)
+journal.write, Checkout._defer = counted(journal.write), counted(Checkout._defer)
 main()
 """
 
