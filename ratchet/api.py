@@ -58,8 +58,8 @@ class Ratchet:
     def baseline(self) -> Row:
         return baseline(self._opened)
 
-    def run(self, description: str, *, simplify: bool = False, dry_run: bool = False) -> Row:
-        row = judge(self._opened, description, simplify=simplify, dry_run=dry_run)
+    def run(self, description: str, *, lesson: str = "", simplify: bool = False, dry_run: bool = False) -> Row:
+        row = judge(self._opened, description, lesson=lesson, simplify=simplify, dry_run=dry_run)
         for later in follow_up_after(self._opened, row):
             self._opened.notify(f"{later.decision} {later.id}: {later.summary}")
         return row

@@ -22,14 +22,17 @@ from ratchet.measure import sandbox
 from ratchet.rows.details import Proposed
 from ratchet.rows.row import Row
 from ratchet.rules.trial import Verdict
+from ratchet.text.clean import head
+from ratchet.text.redact import Scrubber
 
-MAX_DESCRIPTION = 100_000
+MAX_DESCRIPTION, MAX_LESSON_BYTES = 100_000, 2000
 
 
 def judge(
     campaign: Campaign,
     description: str,
     *,
+    lesson: str = "",
     simplify: bool = False,
     dry_run: bool = False,
     details: Mapping[str, Any] | None = None,
@@ -44,6 +47,8 @@ def judge(
         tree, _, row_id = (campaign.restored.read_text() if campaign.restored.exists() else "").partition(" ")
         restored = tree == candidate.tree
         details = {**_restored_from(campaign.ledger, row_id, candidate), **(details or {})}
+        if lesson:
+            details |= Proposed(lesson=head(Scrubber(campaign.root).text(lesson), MAX_LESSON_BYTES))
         with (
             _saved_for_dry_run(campaign.workspace, campaign.name, candidate)
             if dry_run

@@ -15,15 +15,19 @@ from ratchet.proposers.transcript import json_object
 from ratchet.rows.row import Row
 from ratchet.text.clean import tail
 
-MAX_DESCRIPTION_BYTES = 100_000  # it travels as one argument
+MAX_TEXT_BYTES = 100_000  # it travels as one argument
 GRACE = 30.0
 
 
 class BackgroundRun:
-    def __init__(self, root: Path, campaign: str, description: str, *, simplify: bool = False) -> None:
-        if "\0" in description or len(description.encode(errors="replace")) > MAX_DESCRIPTION_BYTES:
-            raise InputError("The description must be text of at most 100,000 bytes, with no NUL. Reword it.")
-        options = [f"--campaign={campaign}", f"--message={description}", "--json", *["--simplify"] * simplify]
+    def __init__(
+        self, root: Path, campaign: str, description: str, lesson: str = "", *, simplify: bool = False
+    ) -> None:
+        for name, text in (("description", description), ("lesson", lesson)):
+            if "\0" in text or len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
+                raise InputError(f"The {name} must be text of at most 100,000 bytes, with no NUL. Reword it.")
+        options = [f"--campaign={campaign}", f"--message={description}", f"--lesson={lesson}", "--json"]
+        options += ["--simplify"] * simplify
         self._out, self._err = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115 (they live as the job does)
         # -P: a folder of the project that is named like a module must not stand in for it.
         self._process = subprocess.Popen(

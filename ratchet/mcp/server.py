@@ -47,15 +47,18 @@ class Tools:
             steering.delivered(notes)
         return text
 
-    def run(self, description: str, simplify: bool = False, wait_seconds: float = 20) -> dict[str, Any]:
+    def run(
+        self, description: str, simplify: bool = False, wait_seconds: float = 20, lesson: str = ""
+    ) -> dict[str, Any]:
         """Judge the edit in the checkout: commit it or put it back. If the state is `running`, call run_status.
 
-        `simplify` also keeps an edit that removes code and is no worse.
+        `simplify` also keeps an edit that removes code and is no worse. `lesson` is what the rows so far have taught
+        you; later briefs show it.
         """
         with self._starting:
             if self._run and not self._run.ended():
                 raise BusyError("A run is under way. Call run_status, or run_cancel.")
-            self._run = BackgroundRun(self._git.root, self._name, description, simplify=simplify)
+            self._run = BackgroundRun(self._git.root, self._name, description, lesson, simplify=simplify)
         return self.run_status(wait_seconds)
 
     def run_status(self, wait_seconds: float = 20) -> dict[str, Any]:

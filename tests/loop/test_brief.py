@@ -102,7 +102,7 @@ def test_wins_and_lessons_outlast_any_number_of_rows(project):
     imported = {"direction": "minimize", "checkpoint_score": 10.0, "details": {"status": "keep"}}
     add(project.campaign(), 1, "import", description="an old win", score=5.0, **imported)
     add(project.campaign(), 60, "import", description="a slim one", score=9.9, **imported)
-    project.judge(20, description="the big one", details={"lesson": "width is free"})
+    project.judge(20, description="the big one", lesson="width is free")
     project.judge(1, description="taken back")
     undo(project.campaign())
     add(campaign := project.campaign(), 200)

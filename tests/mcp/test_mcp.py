@@ -38,7 +38,8 @@ def test_an_agent_runs_a_campaign_and_sees_no_held_out_score(project):
         assert (await call("run", description="--less"))["decision"] == "keep"
         assert "try less" not in await call("brief")
         project.edit(45)
-        lost = await call("run", description="more")
+        lost = await call("run", description="more", lesson="--more costs more")
+        assert "- --more costs more" in await call("brief")
         assert "+COST=45" in (await call("show", id=lost["id"]))["diff"]
         assert await call("restore", id=lost["id"]) == {"changed_paths": ["model/model.sh"]}
         assert (await call("reset"))["decision"] == "reset"
