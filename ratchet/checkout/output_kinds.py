@@ -46,6 +46,7 @@ class OutputKinds:
     links: dict[str, str] = field(default_factory=dict)  # to folders elsewhere, each with the store on its disk
     traced: set[str] = field(default_factory=set)  # steps whose use of files outside the checkout has been seen
     written_outside: dict[str, str] = field(default_factory=dict)  # those that a later run may read, with their steps
+    replaced_outside: set[str] = field(default_factory=set)  # those that runs remove, or rename another file over
     redirected: set[str] = field(default_factory=set)  # caches outside the checkout, which the sandbox puts inside
     failing_pipes: dict[str, set[str]] = field(default_factory=dict)  # by step: programs that may fail before a pipe
 
@@ -114,6 +115,7 @@ class OutputKinds:
         self.failing_pipes = other.failing_pipes | self.failing_pipes
         self.traced |= other.traced
         self.redirected |= other.redirected
+        self.replaced_outside |= other.replaced_outside
         self.written_outside = other.written_outside | self.written_outside
         self.harmless |= other.harmless
         self.scores = dict(other.scores) | self.scores

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from ratchet.checkout.output_kinds import shape_of
-from ratchet.checkout.untracked import move, remove_if_unused
+from ratchet.checkout.untracked import copy, move, remove_if_unused, stamp_of
 from ratchet.checkout.workspace import Workspace
 
 MAX_MOUNTS = 2000  # bubblewrap takes 9,000 arguments
@@ -72,10 +72,14 @@ def _is_common(folder: Path) -> bool:
 
 
 @contextlib.contextmanager
-def redirecting(paths: Collection[str], inside: Path) -> Iterator[list[str]]:
+def redirecting(
+    paths: Collection[str], inside: Path, replaced: Collection[str], probing_since: float
+) -> Iterator[list[str]]:
     """Bubblewrap's words that put these paths under `inside`.
 
     A mount cannot make a path absent. So its folder is replaced, and the folder's other entries are mounted back.
+    Nor can a mount be removed or renamed over, so the entries that runs have `replaced` are copied in and moved back.
+    A probe hands nothing back, and cannot write the user's files there: those from before `probing_since`.
     """
     shapes, words = set(map(shape_of, paths)), list[str]()
 
@@ -83,7 +87,7 @@ def redirecting(paths: Collection[str], inside: Path) -> Iterator[list[str]]:
         return path in paths or (not is_folder and shape_of(path) in shapes)
 
     def hand_back(private: Path, folder: str) -> None:
-        """What else a run adds to a folder that all programs use is meant to be there."""
+        """What else a run adds to a folder that is not just a cache is meant to be there."""
         for new in private.iterdir():
             real = Path(folder, new.name)
             holds_one = any(Path(path).is_relative_to(real) for path in paths)
@@ -102,15 +106,38 @@ def redirecting(paths: Collection[str], inside: Path) -> Iterator[list[str]]:
                 (private := inside / folder.lstrip("/")).mkdir(parents=True, exist_ok=True)
                 (inside / ".gitignore").write_text("*\n")
                 words += ("--bind", str(private), folder)
-                if _is_common(Path(folder)) or inside.is_relative_to(folder):
+                if not probing_since and (_is_common(Path(folder)) or not looks_like_a_cache(folder, inside, True)):
                     afterwards.callback(hand_back, private, folder)
                 for entry in entries:
                     point, is_folder = private / entry.name, entry.is_dir()
                     taken = point.exists() and (point.is_dir() != is_folder or (not is_folder and point.stat().st_size))
-                    if not (taken or is_redirected(entry.path, is_folder)):
-                        words += ("--dev-bind-try", entry.path, entry.path)
+                    if is_redirected(entry.path, is_folder):
+                        continue
+                    if entry.path in replaced and entry.is_file(follow_symlinks=False):
+                        afterwards.enter_context(_copied(Path(entry.path), point, back=not probing_since))
+                    elif not taken:
+                        users = probing_since and entry.is_file() and _written_at(entry.path) < probing_since
+                        words += ("--ro-bind-try" if users else "--dev-bind-try", entry.path, entry.path)
                         afterwards.callback(_remove_mount_point, point)
         yield words
+
+
+@contextlib.contextmanager
+def _copied(real: Path, point: Path, *, back: bool) -> Iterator[None]:
+    with contextlib.suppress(OSError):
+        copy(real, point)
+    stamp = stamp_of(point)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            move(point, real) if back and stamp_of(point) != stamp else point.unlink()
+
+
+def _written_at(path: str) -> float:
+    with contextlib.suppress(OSError):
+        return os.path.getmtime(path)
+    return 0.0
 
 
 def _remove_mount_point(point: Path) -> None:

@@ -84,7 +84,7 @@ class Steps:
         if self.outside.suspects:
             again = replace(request, borrow_from=request.tree)  # so that its downloads in the checkout are there
             if self.outside.finds_caches(
-                measured.seconds, lambda: self._measure(again, _key_for_once(request), surroundings, run)
+                measured, lambda: self._measure(again, _key_for_once(request), surroundings, run)
             ):
                 return self._measure(request, request.tree, surroundings, run)
             self._enter(request, request.tree, surroundings)

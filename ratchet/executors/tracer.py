@@ -1,4 +1,4 @@
-"""Run a command, and note the files that it writes and reads and the addresses that it listens on.
+"""Run a command, and note the files that it writes and reads and the addresses that it listens on or calls.
 
     python -I -S tracer.py REPORT COMMAND...
 
@@ -17,16 +17,18 @@ import signal
 import socket
 import struct
 import sys
+import threading
 import time
 
 # For each processor: its audit number, the number of seccomp(2), and the calls to hold. Each call has its kind, the
 # argument with the folder that its path starts from, and the argument with the path. An open's flags follow the path.
 _Calls = dict[int, tuple[str, int | None, int]]
 _X86: _Calls = {2: ("open", None, 0), 257: ("open", 0, 1), 59: ("read", None, 0), 49: ("bind", None, 1)}
-_X86 |= dict.fromkeys((82, 86, 88), ("write", None, 1)) | dict.fromkeys((264, 265, 316), ("write", 2, 3))
-_X86 |= {85: ("write", None, 0), 266: ("write", 1, 2)}
-_ARM: _Calls = {56: ("open", 0, 1), 221: ("read", None, 0), 200: ("bind", None, 1), 36: ("write", 1, 2)}
-_ARM |= dict.fromkeys((37, 38, 276), ("write", 2, 3))
+_X86 |= dict.fromkeys((82, 86, 88), ("place", None, 1)) | dict.fromkeys((264, 265, 316), ("place", 2, 3))
+_X86 |= {85: ("write", None, 0), 266: ("place", 1, 2), 87: ("remove", None, 0), 263: ("remove", 0, 1)}
+_X86 |= {42: ("connect", None, 1)}
+_ARM: _Calls = {56: ("open", 0, 1), 221: ("read", None, 0), 200: ("bind", None, 1), 36: ("place", 1, 2)}
+_ARM |= dict.fromkeys((37, 38, 276), ("place", 2, 3)) | {35: ("remove", 0, 1), 203: ("connect", None, 1)}
 _PROCESSORS = {"x86_64": (0xC000003E, 317, _X86), "aarch64": (0xC00000B7, 277, _ARM)}
 
 _LOAD, _IF_EQUAL, _RETURN, _ALLOW, _NOTIFY = 0x20, 0x15, 0x06, 0x7FFF0000, 0x7FC00000
@@ -41,27 +43,32 @@ class Notes:
         self.written: set[str] = set()
         self.read: set[str] = set()
         self.reused: set[str] = set()  # read after this run wrote it, or listened on
+        self.replaced: set[str] = set()  # removed, or put in place by a rename or a link
+        self.online = False  # whether it has tried to connect to a port
         self._updated: dict[str, int | None] = {}  # opened to read and write, as databases and lock files are
         self._searched: set[str] = set()  # folders that were listed after a write in them
         self._folders: set[str] = set()
 
     def note(self, kind: str, path: str, flags: int) -> None:
+        if kind in ("place", "remove"):
+            self.replaced.add(path)
         if flags & os.O_DIRECTORY:
             self._searched.update({path} & self._folders)
         elif flags & os.O_RDWR and not flags & (os.O_APPEND | os.O_TRUNC | os.O_EXCL):
             self._updated.setdefault(path, _changed_at(path))
             self.note("read", path, 0)
-        elif kind == "write" or flags & (os.O_WRONLY | os.O_RDWR):
+        elif kind in ("write", "place") or flags & (os.O_WRONLY | os.O_RDWR):
             self.written.add(path)
             self._folders.add(os.path.dirname(path))
-        else:
+        elif kind != "remove":
             self.read.add(path)
             if path in self.written:
                 self.reused.update({path}, {os.path.dirname(path)} & self._searched)  # as for "the newest checkpoint"
 
     def report(self) -> dict[str, list[str]]:
         updated = {path for path, before in self._updated.items() if _changed_at(path) not in (before, None)}
-        return {"written": [*self.written, *updated], "read": [*self.read], "reused": [*self.reused, *updated]}
+        found = {"written": [*self.written, *updated], "read": [*self.read], "reused": [*self.reused, *updated]}
+        return found | {"replaced": [*self.replaced]}
 
 
 def _changed_at(path: str) -> int | None:
@@ -94,6 +101,9 @@ def _note(notes: Notes, pid: int, call: int, arguments: list[int]) -> None:
     kind, folder_at, path_at = _PROCESSORS[os.uname().machine][2][call]
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         given = os.pread(memory.fileno(), 4096, arguments[path_at])
+    if kind == "connect":
+        notes.online |= struct.unpack_from("H", given)[0] in (socket.AF_INET, socket.AF_INET6)
+        return
     if kind == "bind":
         family, given = struct.unpack_from("H", given)[0], given[2 : arguments[2]]
         if family in (socket.AF_INET, socket.AF_INET6) and (port := int.from_bytes(given[:2])):
@@ -116,7 +126,13 @@ def _note(notes: Notes, pid: int, call: int, arguments: list[int]) -> None:
 
 
 def _watch(listener: int, child: int) -> Notes:
-    notes, ended = Notes(), os.pidfd_open(child)
+    def wait() -> None:
+        """Some builds of Python lack `pidfd_open`, and some containers refuse it."""
+        os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+        os.close(running)
+
+    notes, (ended, running) = Notes(), os.pipe()
+    threading.Thread(target=wait, daemon=True).start()
     while ended not in select.select([listener, ended], [], [])[0]:
         with contextlib.suppress(OSError):  # the caller has been ended meanwhile
             name, pid, _, call, _, _, *arguments = _NOTICE.unpack(fcntl.ioctl(listener, _RECEIVE, bytes(_NOTICE.size)))
@@ -135,14 +151,15 @@ def main(report: str, *command: str) -> int:
             signal.signal(ignored, signal.SIG_DFL)
         if listeners := _hold_calls():
             socket.send_fds(theirs, [b"."], listeners)
-        os.execvp(command[0], command)
+        with contextlib.suppress(OSError):
+            os.execvp(command[0], command)
+        os.execl("/bin/sh", "sh", "-c", 'exec "$@"', "sh", *command)  # which runs a script without #!, or says why not
     theirs.close()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the command gets it too, and needs answers while it cleans up
     for listener in socket.recv_fds(ours, 1, 1)[1]:
-        found = _watch(listener, child).report()
-        if found["read"]:  # or the system does not let us see the calls' arguments
+        if (notes := _watch(listener, child)).read:  # or the system does not let us see the calls' arguments
             with open(report, "w", encoding="ascii") as file:
-                json.dump({**found, "seconds": time.process_time()}, file)
+                json.dump({**notes.report(), "online": notes.online, "seconds": time.process_time()}, file)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     return code if code >= 0 else 128 - code
 

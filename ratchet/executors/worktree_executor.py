@@ -48,10 +48,9 @@ class Trace:
 
     @classmethod
     def load(cls, report: Path, own: tuple[str, ...]) -> Self:
-        found = json.loads(report.read_bytes())
+        found, kinds = json.loads(report.read_bytes()), ("written", "read", "reused")
         report.unlink()
-        del found["seconds"]
-        return cls(**{kind: frozenset(p for p in found[kind] if not f"{p}/".startswith(own)) for kind in found})
+        return cls(**{kind: frozenset(p for p in found[kind] if not f"{p}/".startswith(own)) for kind in kinds})
 
     @classmethod
     def of_steps(cls, steps: Iterable["Trace"]) -> Self:
