@@ -71,12 +71,21 @@ def _queued(process: int | str) -> float:
     return (_counts(process) or (0.0, 0.0))[1]
 
 
+def _chose_its_waits(pid: int) -> bool:
+    """By its priority or its cores. That can make a program slower on the clock, so none of its waits is excused."""
+    asks = (os.sched_getaffinity, os.sched_getscheduler, lambda one: os.getpriority(os.PRIO_PROCESS, one))
+    try:
+        return any(ask(pid) != ask(0) for ask in asks)
+    except OSError:  # it has just ended
+        return False
+
+
 def _note_scheduling(pid: int, scheduled: Scheduled) -> None:
     """Of the process and of those below it."""
     queue = [pid]
     for one in queue:
         if counts := _counts(one):
-            scheduled[one] = counts
+            scheduled[one] = counts[0], float("inf") if _chose_its_waits(one) else counts[1]
         queue += map(int, _read(f"/proc/{one}/task/{one}/children").split())
 
 

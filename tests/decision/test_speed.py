@@ -1,5 +1,6 @@
 """Campaigns about speed: built-in metrics, units, suites, patterns and a second metric."""
 
+import functools
 import os
 import re
 import shutil
@@ -70,15 +71,17 @@ def test_usage_is_of_the_whole_tree_and_cannot_be_printed(tmp_path, sandboxed):
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="the kernel keeps no scheduler statistics")
 @pytest.mark.parametrize("sandboxed", [False, True])
-def test_waits_for_a_core_are_known_only_of_serial_work_that_never_sleeps(tmp_path, sandboxed):
+def test_waits_for_a_core_are_known_only_of_serial_work_that_never_sleeps(tmp_path, sandboxed, request):
     def waits(command):
         return measure(tmp_path, "wall_seconds", command, sandboxed=sandboxed)
 
-    core = min(os.sched_getaffinity(0))
-    (tmp_path / "work.py").write_text(
-        f"import os, sys, time\nos.sched_setaffinity(0, [{core}])\nwhile time.process_time() < float(sys.argv[1]): pass"
-    )
+    (tmp_path / "work.py").write_text("import sys, time\nwhile time.process_time() < float(sys.argv[1]): pass")
     work = f"{sys.executable} -S work.py"
+    request.addfinalizer(functools.partial(os.sched_setaffinity, 0, cores := os.sched_getaffinity(0)))
+    if len(cores) > 1:  # an edit can make its own waits
+        assert all(waits(f"taskset -c {min(cores)} {work} 0.1").waited is None for _ in range(3))
+    assert all(waits(f"nice -n 1 {work} 0.1").waited is None for _ in range(3))
+    os.sched_setaffinity(0, [min(cores)])
     with subprocess.Popen([*work.split(), "20"], cwd=tmp_path) as other:
         try:
             run = next(run for run in map(waits, [f"{work} 0.4; true"] * 6) if run.waited is not None)
