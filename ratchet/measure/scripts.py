@@ -96,7 +96,7 @@ class Scripts:
             shell = (called_with or "").strip() or (first[1] if (first := re.match(_SHEBANG, script)) else "")
             # In a script that is run and not sourced, that is its own name. Other uses would find the copy.
             text = re.sub(r"\$\{BASH_SOURCE(?:\[0\])?\}|\$BASH_SOURCE\b", "${0}", script)
-            if not shell or "\0" in text or "BASH_SOURCE" in text:
+            if not shell or "\0" in text or re.search(r"BASH_SOURCE|\( *return\b", text):  # it asks if it is sourced
                 return ""
             program = shell.split()[0]
             rewritten = self._rewritten(program, text, depth + 1)

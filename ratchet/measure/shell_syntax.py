@@ -108,7 +108,7 @@ def with_substitutions(script: str, bash: bool) -> Iterator[Stages]:
     """The pipelines, and those inside each `$(...)`."""
     yield from pipelines(script, bash)
     for start, end in _tokens(script):
-        for found in re.compile(r"'[^'$]*'|\$\((?!\()").finditer(script, start, end):
+        for found in re.compile(r"\\.|'[^'$]*'|\$\((?!\()").finditer(script, start, end):
             if found[0] == "$(" and script[start] != "'":
                 inner = script[found.end() : _after(script, found.end(), ")") - 1]
                 for stages in pipelines(inner, bash):

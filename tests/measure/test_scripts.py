@@ -13,6 +13,7 @@ def run(folder, command, script):
     (folder / "sub").mkdir()
     for path, text in {
         "train": FAILING,
+        "count": "#!/bin/sh\necho 1",
         "run.sh": script,
         "sub/run.sh": "../train | cat",
         "top.sh": "sh run.sh",
@@ -58,12 +59,17 @@ def test_a_program_that_fails_before_a_pipe_is_noted(tmp_path, command, script):
         "./train | head -1",
         "grep absent train | wc -l",
         "echo './train | cat $(./train | cat)' # ./train | cat",
+        'sh -c "echo \\$(./count | cat) b"',
         "cat <<END\n./train | cat\nEND",
         "echo 'echo other' > sub/run.sh; sh sub/run.sh",
     ],
 )
 def test_a_failure_that_is_an_answer_is_not(tmp_path, script):
     assert run(tmp_path, "sh run.sh", script) == []
+
+
+def test_a_script_that_asks_whether_it_is_sourced_runs_as_it_is(tmp_path):
+    assert run(tmp_path, "bash run.sh", "(return 0 2>/dev/null) || ./count | cat") == []
 
 
 def test_a_hidden_failure_is_a_crash_unless_the_baseline_had_it(bare):
