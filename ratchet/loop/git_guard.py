@@ -14,8 +14,8 @@ from ratchet.checkout.untracked import move
 from ratchet.measure.fingerprints import digest
 from ratchet.measure.resources import cache_folder
 
-MAX_OWN_COPY_BYTES = 1 << 20  # ratchet's larger files are outputs and copies, which no campaign needs to go on
-SPARE_DISK = 1 << 30
+SMALL_BYTES = 1 << 20  # ratchet's and LFS's larger files are not copied: a campaign goes on without them
+MAX_COPY_BYTES, SPARE_DISK = 2 << 30, 1 << 30  # a home often has a quota
 _REBUILT = "/ratchet/.prepared"
 
 
@@ -34,6 +34,7 @@ class GitGuard:
         self._seen: dict[str, _Folder] = {}
         self._pointer = b""  # in a linked worktree or a submodule, .git is a file that names the folder
         self._objects: int | None = None
+        self._room = 0  # for copies of large files
 
     def take(self) -> None:
         """Before a call."""
@@ -41,9 +42,10 @@ class GitGuard:
             self._pointer = self._git.read_bytes()
             return
         with contextlib.suppress(OSError):  # a home that cannot be written must not stop the loop
-            if self._objects is None:
+            if self._objects is None or not self.backup.exists():
                 self.remove()
                 self.backup.mkdir(mode=0o700, parents=True)
+                self._room = min(MAX_COPY_BYTES, shutil.disk_usage(self.backup).free - SPARE_DISK)
                 # While it is open, no new folder can get its number.
                 self._objects = os.open(self._git / "objects", os.O_RDONLY)
                 weakref.finalize(self, os.close, self._objects)
@@ -114,19 +116,21 @@ class GitGuard:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(f"{target}/{name}")
         for name, _ in new.files.items() - old.files.items():
-            _link(f"{self._top}{folder}/{name}", f"{target}/{name}", optional=folder.startswith("/ratchet"))
+            self._link(f"{folder}/{name}")
         return new
 
-
-def _link(source: str, target: str, *, optional: bool = False) -> None:
-    try:
-        os.link(source, target, follow_symlinks=False)
-    except (FileNotFoundError, FileExistsError):
-        pass
-    except OSError:
-        room = MAX_OWN_COPY_BYTES if optional else shutil.disk_usage(os.path.dirname(target)).free - SPARE_DISK
-        with contextlib.suppress(OSError):  # such as a socket
-            if os.lstat(source).st_size <= max(room, MAX_OWN_COPY_BYTES):
+    def _link(self, name: str) -> None:
+        source, target = self._top + name, f"{self.backup}{name}"
+        try:
+            os.link(source, target, follow_symlinks=False)
+        except (FileNotFoundError, FileExistsError):
+            pass
+        except OSError:
+            with contextlib.suppress(OSError):  # such as a socket
+                if (size := os.lstat(source).st_size) > SMALL_BYTES:
+                    if size > self._room or name.startswith(("/ratchet/", "/lfs/")):
+                        return
+                    self._room -= size
                 shutil.copy2(source, target, follow_symlinks=False)
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from ratchet.config.loop import Loop
 from ratchet.errors import RatchetError
+from ratchet.loop import git_guard
 from ratchet.loop.engine import Options, run_loop
 from ratchet.loop.put_back import drop_stale_locks
 from ratchet.measure import sandbox
@@ -80,6 +81,27 @@ def test_the_campaign_outlasts_the_removal_of_the_git_folder(bare, monkeypatch, 
     assert not project.git("status", "--porcelain") and not list(project.home.glob("cache/ratchet/git/*"))
     project.git("fsck")
     assert project.judge(20).decision == "keep"
+
+
+def test_the_git_folder_is_mirrored_again_after_the_cache_was_emptied(bare, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(bare.home / "cache"))
+    project = bare.start(top="sandbox = false")
+    play(project, f"rm -rf ../cache/ratchet/git; {cost(45)}", f"rm -rf .git; {cost(40)}")
+    assert reasons(project) == ["improved"] * 2
+
+
+def test_a_large_git_folder_does_not_fill_a_home_on_another_disk(bare, monkeypatch):
+    def across_disks(*args, **options):
+        raise OSError(errno.EXDEV, "another disk")
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(bare.home / "cache"))
+    monkeypatch.setattr("os.link", across_disks)
+    monkeypatch.setattr(git_guard, "MAX_COPY_BYTES", 5 << 20)
+    for name in ("lfs/objects/a", "objects/pack/a", "objects/pack/b", "objects/pack/c"):
+        bare.write(f".git/{name}", bytes(2 << 20))
+    (guard := git_guard.GitGuard(bare.root, "")).take()
+    large = [file.parent.name for file in guard.backup.rglob("?") if file.is_file()]
+    assert large == ["pack"] * 2 and (guard.backup / "HEAD").exists()
 
 
 def test_what_an_agent_wrote_over_a_file_is_kept_too(bare):
