@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ratchet.checkout.output_kinds import OutputKinds, shape_of
 from ratchet.checkout.untracked import Stamp, copy, load, move, parents_of, remove_if_unused, stamp_of, store
 from ratchet.measure.fingerprints import digest
+from ratchet.rules.surfaces import REDIRECTED
 
 MAX_TREES = 30  # in the store: of keeps, of discards, and of what was made by hand, each
 MAX_COPY_BYTES = 64 << 20  # a larger product of a build is not lent, so it is built anew
@@ -279,6 +280,8 @@ class Outputs:
         for path in coming:
             with contextlib.suppress(OSError):  # a file of the user's stands where its folder was
                 move(self.stored(new.files[path].folder, path), self.root / path)
+        if any(path.startswith(f"{REDIRECTED}/") for path in coming):  # they may have been made in another checkout
+            (self.root / REDIRECTED / ".gitignore").write_text("*\n")
         for folder in sorted(self.kinds.empty_folders) if coming else ():
             with contextlib.suppress(OSError):  # only where its parent has come back
                 (self.root / folder).mkdir()

@@ -81,6 +81,15 @@ def test_a_file_that_a_run_adds_beside_a_loose_cache_arrives(bare):
     assert (project.home / "new.log").read_text() == "said\n"
 
 
+def test_a_cache_that_a_worker_made_stays_out_of_git_status(bare):
+    bare.write("model/features", "10")
+    project = start(bare, f"FILE={bare.home}/cache/features; " + SCORE.format(BY_FILE))
+    project.git("clean", "-fdx", ".ratchet-outside")
+    project.env["XDG_CACHE_HOME"] = str(bare.home / "elsewhere")
+    project.ratchet("loop", "--workers", "2", "--iterations", "1", "--agent", "echo 5 > model/features; echo idea")
+    assert ([row.score for row in project.rows("keep")], project.git("status", "--porcelain")) == ([55], "")
+
+
 def test_a_cache_outside_that_the_config_names_is_shared(bare):
     bare.write("model/features", "10")
     script = f"FILE={bare.home}/cache/features; " + SCORE.format(BY_FILE)
