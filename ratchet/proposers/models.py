@@ -95,10 +95,14 @@ class Models:
     def _call(self, request: Request, model: str, messages: list[dict[str, str]]) -> Proposal:
         """The whole reply is the description."""
         endpoint = self.endpoints[model]
-        body = {"model": model, "messages": messages, "max_completion_tokens": endpoint.max_reply_tokens}
-        body = {name: value for name, value in body.items() if name not in endpoint.omit}
         script, url = str(Path(__file__).with_name("post_json.py")), f"{endpoint.base_url}/chat/completions"
-        output = request.launch((sys.executable, "-IS", script, url, endpoint.key_env or ""), json.dumps(body), {})
+        # Ollama ignores the cap's newer name in silence, where OpenAI refuses the older.
+        for cap in ("max_tokens", "max_completion_tokens")["max_tokens" in endpoint.omit :]:
+            body = {"model": model, "messages": messages, cap: endpoint.max_reply_tokens}
+            body = {name: value for name, value in body.items() if name not in endpoint.omit}
+            output = request.launch((sys.executable, "-IS", script, url, endpoint.key_env or ""), json.dumps(body), {})
+            if not output.stderr.startswith("HTTP 400"):
+                break
         if output.exit_code != 0:
             return with_failure(Proposal(error=output.stderr.strip()), output)
         try:

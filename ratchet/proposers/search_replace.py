@@ -36,7 +36,7 @@ def parse(reply: str) -> tuple[list[Block], str]:
     for line in lines:
         if re.fullmatch(_OPENS, line):
             named = re.fullmatch(r"[#*`\s]*(?:(?i:file|path):[*`\s]*)?(.+?)[*`:\s]*", prose[-1]) if prose else None
-            if named and (re.fullmatch(r"[^\s]+", named[1]) or re.search(r"\.\w+$", named[1])):
+            if named and (re.fullmatch(r"[^\s]+", named[1]) or re.search(r"\.[A-Za-z]\w*$", named[1])):
                 path = named[1].removeprefix("./")
                 prose.pop()
             edits.append(Block(path, _until(_DIVIDES, lines), _until(_CLOSES, lines)))

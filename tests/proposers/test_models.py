@@ -60,6 +60,13 @@ def test_a_model_proposes_with_one_retry_and_a_limit_uses_no_turn(project, serve
     assert {request["key"] for request in server.requests} == {None}
 
 
+def test_the_cap_on_a_reply_goes_by_its_older_name_unless_that_is_refused(project, server):
+    server.replies = [400, block("COST=50", "COST=40")]
+    project.ratchet("loop", "--model", "m", "--base-url", server.url, "--iterations", "1")
+    caps = [{name: value for name, value in sent.items() if name.startswith("max")} for sent in server.requests]
+    assert caps == [{"max_tokens": 8192}, {"max_completion_tokens": 8192}] and project.rows("keep")
+
+
 def test_a_model_that_is_down_passes_its_turn_and_a_bad_key_stops_the_loop(project, server):
     project.start(more="[loop]\nahead = 0")
     project.env["MY_KEY"], server.replies = "secret", [block("COST=50", "COST=40"), 401]
@@ -94,6 +101,7 @@ def test_a_model_writes_only_editable_files(project, path):
         (block("x = 1", "x = 2", "a.py"), {"a.py": "x = 2\r\ny = 1\r\ny = 1\r\n"}),
         (block("x = 1 ", "x = 2", "Here is my idea:").replace("\n", "\r\n"), {"a.py": "x = 2\r\ny = 1\r\ny = 1\r\n"}),
         (block("z", "w", "**File: `b c.py`**\n```python") + block("w", "v", ""), {"b c.py": "v"}),
+        (block("z", "0.1", "Lower the rate to 0.1"), {"b c.py": "0.1"}),
         (block("", "new", "./d/e.py"), {"d/e.py": "new\n"}),
     ],
 )
