@@ -12,13 +12,17 @@ from ratchet.decision.candidate import candidate_from_tree, require_clean
 from ratchet.decision.commit_message import trailers_of
 from ratchet.decision.judge import evaluate_candidate
 from ratchet.decision.record import VIOLATIONS, fields_of, record_decision
-from ratchet.decision.trial import run_trial
+from ratchet.decision.retries import measure_checkpoint
+from ratchet.decision.trial import TrialResult, run_trial
 from ratchet.errors import RatchetError
+from ratchet.executors.in_place import Executor
 from ratchet.git.merge import ConflictError, rebase
 from ratchet.rows.details import Proposed, Undo
 from ratchet.rows.row import Row
 from ratchet.rules import near_misses
+from ratchet.rules.history import FIRST_SEED
 from ratchet.rules.reopening import failed_on, is_contradicted, stays
+from ratchet.rules.trial import RunRequest
 from ratchet.text.clean import head_line
 from ratchet.text.summaries import comparison
 
@@ -97,7 +101,16 @@ def _merge_near_misses(campaign: Campaign, run_on: RunTrial, details: Mapping[st
     ids, alone = [row.id for row in members.values()], len(members) == 1
     combined = f"Combine {len(members)} near misses\n\n" + "".join(f"- {name}\n" for name in names)
     candidate = candidate_from_tree(campaign, next(iter(members.values())).description if alone else combined, merged)
-    verdict, runs = run_on(campaign.config.inline, partial(evaluate_candidate, campaign, candidate))
+    tiers = campaign.config.inline
+
+    def trial(executor: Executor) -> TrialResult:
+        verdict, runs = evaluate_candidate(campaign, candidate, executor)
+        if runs and runs[-1].failure == verdict.reason != "stopped_early":  # if the evaluator is down, they wait on
+            tier = next(tier for tier in tiers if tier.name == runs[-1].tier)
+            measure_checkpoint(executor.measure, RunRequest(state.checkpoint.tree, tier, FIRST_SEED))
+        return verdict, runs
+
+    verdict, runs = run_on(tiers, trial)
     tested = f"miss {ids[0]} was tested again" if alone else f"misses {', '.join(ids)} were tested together"
     verdict = replace(verdict, flags=(*verdict.flags, "merged"), cause=f"The near {tested}. {verdict.cause}".strip())
     return record_decision(campaign, candidate, (verdict, runs), {**details, **Proposed(members=ids)})

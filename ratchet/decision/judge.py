@@ -46,7 +46,7 @@ def judge(
         candidate = capture(campaign, description, save=not dry_run)
         tree, _, row_id = (campaign.restored.read_text() if campaign.restored.exists() else "").partition(" ")
         restored = tree == candidate.tree
-        details = {**_restored_from(campaign.ledger, row_id, candidate), **(details or {})}
+        details = {**_restored_from(campaign.ledger, row_id, candidate, restored), **(details or {})}
         if lesson:
             details |= Proposed(lesson=head(Scrubber(campaign.root).text(lesson), MAX_LESSON_BYTES))
         with (
@@ -63,11 +63,14 @@ def judge(
         return record_decision(campaign, candidate, outcome, details)
 
 
-def _restored_from(ledger: Ledger, row_id: str, candidate: Candidate) -> Proposed:
+def _restored_from(ledger: Ledger, row_id: str, candidate: Candidate, unmended: bool) -> Proposed:
     """The parent of an edit that was restored, and perhaps mended. With none of its files, it was dropped by hand."""
     for row in ledger.newest(1, id=row_id) if row_id else ():
         if set(row.changed_paths) & set(candidate.paths):
-            return Proposed(parent=row.candidate or "", parent_row=row.id)
+            details = Proposed(parent=row.candidate or "", parent_row=row.id)
+            if unmended and "near_miss" in row.flags and row.tree != candidate.tree:
+                details["retried_tree"] = row.tree or ""
+            return details
     return Proposed()
 
 

@@ -65,6 +65,11 @@ def advance(
         state = replace(state, evaluator_cost_usd=cost)
     if state is None or row.series != state.series:
         return state
+    if "merged" in row.flags:  # even if it was refused without a run, or it would be made again and again
+        state = replace(state, memory=replace(state.memory, near_misses=()))
+    if tree := typed(row, Proposed).get("retried_tree"):
+        waiting = tuple(one for one in state.memory.near_misses if one[0] != tree)
+        state = replace(state, memory=replace(state.memory, near_misses=waiting))
     if row.measurements and row.decision in ("baseline", "keep", "discard", "promote"):
         state = _learned(state, row, config, earlier)
     if share := typed(row, Proposed).get("lead_share"):

@@ -17,6 +17,7 @@ from ratchet.loop.trial import QueuedTrial
 from ratchet.rows.details import Batch, Proposed, typed
 from ratchet.rows.row import Gain, Measurement, Row
 from ratchet.rules.batches import HISTORY, FirstRun, Lead, batch_size, lead_of
+from ratchet.rules.guards import check_guards
 from ratchet.rules.history import FIRST_SEED
 from ratchet.rules.trial import RunRequest, Verdict
 
@@ -41,7 +42,10 @@ def run_batch(config: Config, ledger: Ledger, candidate: Candidate, tier: Tier, 
         if run.failure:
             return BatchRun(trial.runs, None, run.cause)
         if lead := lead_of(config, memory, trial, tier):
-            return BatchRun(trial.runs, lead)
+            # A lead that is bought with a guard must not wait: it would sink the near misses that it is merged with.
+            findings = (found for step in steps for found in check_guards(config, trial, step, before_keep=False))
+            broken = [found.check.says for found in findings if not (found.check.passed or found.wanted)]
+            return BatchRun(trial.runs, None, broken[0]) if broken and lead.gain > 0 else BatchRun(trial.runs, lead)
     return BatchRun(trial.runs, None, "it cannot be compared with the checkpoint")
 
 

@@ -21,7 +21,7 @@ from ratchet.rows.cost import dollars
 from ratchet.rows.details import Import, Proposed, Undo, typed
 from ratchet.rows.row import Row
 from ratchet.text.clean import head, head_line, tail, trimmed
-from ratchet.text.summaries import gain_text, number
+from ratchet.text.summaries import gain_text, has_clear_lead, number
 
 MAX_BYTES = 7500  # leaves room for a role's prompt
 WINDOW, RECENT, PLATEAU, WINS, LESSONS = 80, 8, 5, 5, 30
@@ -158,7 +158,8 @@ def _wrapped(text: str) -> list[str]:
 
 
 def _plateau(config: Config, rows: Sequence[Row]) -> Iterator[str]:
-    losses = sum(row.decision == "discard" for row in itertools.takewhile(lambda row: row.decision != "keep", rows))
+    stuck = itertools.takewhile(lambda row: row.decision != "keep" and not has_clear_lead(row), rows)
+    losses = sum(row.decision == "discard" for row in stuck)
     if losses >= PLATEAU:
         yield f"The last {losses} ideas all lost. Change direction: {PUSHES[config.goal.posture]}."
 
@@ -245,10 +246,14 @@ def _quoted(text: str, most: int) -> str:
 def _near_misses(git: Git, rows: Sequence[Row]) -> dict[str, str]:
     """Losers that looked better than the checkpoint, best first, each with the command that shows its change."""
     kept = {row.tree for row in rows if row.decision == "keep"}
+    within: set[str | None] = set()  # the rows that a keep merged or built on
+    for row in rows:
+        if row.decision == "keep" or row.id in within:
+            within |= {*(said := typed(row, Proposed)).get("members", ()), said.get("parent_row")}
     close = {
         row.tree: (row.gain.estimate, row)
         for row in reversed(rows)
-        if row.reason in ("inconclusive", "no_gain") and row.gain and row.tree not in kept
+        if row.reason in ("inconclusive", "no_gain") and row.gain and row.tree not in kept and row.id not in within
     }
     best = sorted((pair for pair in close.values() if pair[0] > 0), key=lambda pair: -pair[0])[:8]
     best = [pair for pair in best if not is_comment(git, pair[1])][:4]

@@ -16,7 +16,7 @@ from ratchet.checkout.workspace import Workspace
 from ratchet.commands.activity import announcing
 from ratchet.config.loop import Loop
 from ratchet.decision.candidate import require_clean
-from ratchet.errors import InputError, RatchetError
+from ratchet.errors import GitError, InputError, RatchetError
 from ratchet.executors.isolation_check import FailsEverywhereError
 from ratchet.loop import backups
 from ratchet.loop.caught import next_caught, note_outage
@@ -258,11 +258,14 @@ class _Engine:
             session.save()
         if lineage:
             turn.lineage = {"parent": lineage.commit, "parent_row": lineage.row, "lineage": lineage.kind}
+        budget = request.budget_usd and request.budget_usd / (step.siblings or workers.size)
+        if step.sole and session.loop.max_cost:
+            budget = session.loop.max_cost - session.owed().cost_usd
         request = replace(
             request,
             brief=request.brief + step.preface,
             seed=request.seed if step.seed is None else step.seed,
-            budget_usd=request.budget_usd and request.budget_usd / (step.siblings or workers.size),
+            budget_usd=budget,
         )
         return workers.propose(step, turn, request)
 
@@ -274,8 +277,14 @@ class _Engine:
 
 
 def _from_tree(workspace: Workspace, now: str, tree: str, proposer: Proposer, request: Request) -> Proposal:
+    """A proposer that changes nothing has made no edit, so the files go back."""
     put_in_place(workspace, now, tree)
-    return proposer(request)
+    said = proposer(request)
+    with suppress(GitError):  # it removed .git, which is seen to later
+        found = workspace.find_changes(hashing=False)
+        if not (found.modified or found.new or found.ignored):
+            put_in_place(workspace, tree, now)
+    return said
 
 
 def _record_stop(session: Session, stop: Stop) -> Row:

@@ -13,8 +13,8 @@ from ratchet.rules import near_misses
 from ratchet.rules.history import Memory
 from ratchet.rules.reopening import is_contradicted
 
-# After the other stops, a person wants the loop gone, or there is no money for another run.
-LAST_FOLLOW_UP = ("iterations", "hours", "tokens", "proposer_done", "unchanged", "without_keep")
+# After the other stops, a person wants the loop gone, or something is wrong.
+LAST_FOLLOW_UP = ("iterations", "hours", "tokens", "generations", "proposer_done", "unchanged")
 
 
 class Schedule:
@@ -37,6 +37,8 @@ class Schedule:
         session, campaign = self._session, self._campaign
         if self._is_follow_up_due() and not session.stop():
             self._follow_up()
+        if (stop := session.stop()) and stop.reason == "without_keep":  # a keep of what waits ends that streak
+            self._follow_up(last=True)
         if self._is_promote_due(1):
             try:
                 self.promote()
@@ -52,7 +54,9 @@ class Schedule:
 
     def finish(self, stop: Stop) -> None:
         """No lead that still waits will be joined by another, so test those now, and then the deferred tiers."""
-        if stop.reason in LAST_FOLLOW_UP and not self._session.steering.is_set("stop"):
+        session = self._session
+        unpaid = session.loop.max_cost and session.tally.cost_usd >= session.loop.max_cost  # a stop names one limit
+        if stop.reason in LAST_FOLLOW_UP and not (unpaid or session.steering.is_set("stop")):
             self._follow_up(last=True)
         self.promote()
 

@@ -158,6 +158,7 @@ class Proposed(InLoop, total=False):
     hypothesis: str
     lesson: str
     parent_row: str  # the row whose edit it builds on, if that is not the checkpoint's
+    retried_tree: str  # of a near miss that was restored on a later checkpoint; after this verdict it waits no more
     lineage: str  # of a side turn: `near_miss`, `earlier_keep` or `bold_loss`
     batch: str  # the row of the last run that it shared with other edits
     lead_share: float  # of that run's slim lead, in standard errors; it waits with the near misses

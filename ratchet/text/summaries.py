@@ -21,7 +21,7 @@ _FLAGS = {
     "one_seed": ONE_SEED,
     "jump": "This jump is far beyond what edits usually gain: read the diff before you believe it.",
 }
-_NEAR_MISS = "Too close to call. It waits to be tested together with other slim leads."
+_WAITS = "It waits to be tested together with other slim leads."
 _SHIFT = "The checkpoint's score has moved, by chance or because the machine has shifted. Only its fresh runs count."
 
 
@@ -68,6 +68,11 @@ def dearer_text(before: float, after: float) -> str:
     return f"a run takes {after:.3g} s instead of {before:.3g} s"
 
 
+def has_clear_lead(row: Row) -> bool:
+    """A near miss whose whole interval is a gain, as on a surrogate."""
+    return "near_miss" in row.flags and bool(row.gain and row.gain.low > 0)
+
+
 def summary_of(row: Row, cause: str, ties: int) -> str:
     """What happened, with the numbers. `ties` counts the exact ties just before this row."""
     parts = [f"{text.rstrip('.')}." for text in (cause, comparison(row)) if text]
@@ -76,7 +81,8 @@ def summary_of(row: Row, cause: str, ties: int) -> str:
     if row.reason == "simpler":
         parts.append("Kept because it removes code and is no worse beyond the margin.")
     if row.reason == "inconclusive":
-        parts.append(_NEAR_MISS if "near_miss" in row.flags else "Too close to call.")
+        parts.append("It leads, but is not proved." if has_clear_lead(row) else "Too close to call.")
+        parts += [_WAITS] * ("near_miss" in row.flags)
     if seconds := typed(row, Proposed).get("dearer"):
         parts.append(f"It is much dearer: {dearer_text(*seconds)}, so the gain may be bought with time.")
     parts += [_FLAGS[flag] for flag in row.flags if flag in _FLAGS and row.decision == "keep"]

@@ -3,6 +3,7 @@
 import pytest
 
 from ratchet.api import Ratchet
+from ratchet.commands.follow_up import follow_up
 from ratchet.rules.near_misses import due
 
 # The cost is the model's less its parts, with a noise of about 1 that repeats from one test run to the next.
@@ -66,6 +67,14 @@ def test_the_loop_merges_slim_leads_without_spending_a_turn(bare):
     merged, turn, stop = project.rows()[-3:]
     assert (merged.decision, "merged" in merged.flags, turn.reason) == ("keep", True, "no_gain")
     assert stop.details["spent"]["iterations"] == 1
+
+
+def test_a_merge_that_is_refused_without_a_run_is_not_made_again(bare):
+    project = bare.start()
+    lost, campaign = project.judge(60), project.campaign()
+    fields = {name: getattr(lost, name) for name in ("tree", "checkpoint_tree")}
+    campaign.ledger.append([campaign.row("discard", reason="lost_in_batch", details={"lead_share": 3.0}, **fields)])
+    assert [row.reason for _ in range(2) for row in follow_up(campaign, last=True)] == ["duplicate"]
 
 
 def lose_until_reopened(project):

@@ -5,6 +5,7 @@ from ratchet.ledger import ledger
 from ratchet.loop.brief import brief
 from ratchet.loop.steering import Steering
 from ratchet.rows.row import Gain, Measurement
+from ratchet.text.summaries import summary_of
 
 
 def add(campaign, count, decision="discard", **fields):
@@ -49,6 +50,16 @@ def test_it_keeps_near_misses_dead_ends_and_history_and_pushes_on_a_plateau(proj
     assert "so close (gain +0.5; git show cccc" in section(text, "Near misses")
     assert "idea 3 (no_gain)" in section(text, "Dead ends") and "21 ideas" in section(text, "Plateau")
     assert "from an old log (crash)" in text
+
+
+def test_edits_that_lead_are_no_plateau_and_once_kept_no_near_misses(project):
+    campaign = project.campaign()
+    add(campaign, 8, reason="inconclusive", gain=Gain(5, 3, 7), flags=("near_miss",), tree="a")
+    text = brief(campaign)
+    assert "Plateau" not in text and "Near misses" in text
+    assert summary_of(project.rows()[-1], "", 0).startswith("It leads, but is not proved. It waits")
+    add(campaign, 1, "keep", reason="improved", details={"members": [row.id for row in project.rows("discard")]})
+    assert "Near misses" not in brief(campaign)
 
 
 def test_held_out_results_never_get_in(project):

@@ -1,10 +1,12 @@
 import pytest
 
+from ratchet.commands.undo import undo
 from ratchet.config.loop import Loop
-from ratchet.loop import working_ahead
+from ratchet.loop import batch, working_ahead
 from ratchet.loop.batch import Pace
 from ratchet.loop.brief import brief
-from ratchet.loop.engine import run_loop
+from ratchet.loop.engine import Options, run_loop
+from ratchet.loop.proposer import Proposal
 from ratchet.loop.steering import Steering
 from ratchet.rules.batches import Lead
 from tests.support.project import tier, wait_until
@@ -89,6 +91,88 @@ def test_a_lead_that_still_waits_is_judged_when_the_turns_run_out(bare, monkeypa
     loop = Loop(agent(project, part("a", 500), part("b", 500)), iterations=2, ahead=2)
     run_loop(campaign, loop, lambda _: steered and Steering(campaign.folder).set("stop", True))
     assert [len(row.details["members"]) for row in project.rows("keep")] == [2] * (not steered)
+    assert_tidy(project)
+
+
+@pytest.fixture
+def slim(bare, monkeypatch):
+    """A noisy project, with a guard, in which each pair of edits shows a slim lead."""
+    bare.edit(5000, f"OFFSET=$((RATCHET_SEED % 2 * 20)); [ ! -e '{bare.home}/down' ] || exit 1")
+    monkeypatch.setattr(Pace, "size", 2)
+    real = batch.lead_of
+    monkeypatch.setattr(batch, "lead_of", lambda *args: real(*args) and Lead(6.0, 1.0))
+    return start(bare, more='[[guard]]\nmetric = "size"\nmax = 11')
+
+
+def test_no_last_trial_is_paid_for_when_the_turns_and_the_money_run_out_together(slim):
+    paid = """; echo '{"description": "paid", "cost_usd": 1}'"""
+    stop = play(slim, part("a", 500) + paid, part("b", 500) + paid, ahead=2, max_cost=2)
+    assert stop.reason == "iterations" and not slim.rows("keep") and len(slim.campaign().state.memory.near_misses) == 2
+
+
+def test_a_loop_has_not_stalled_if_what_waits_is_kept(slim):
+    loop = Loop(agent(slim, part("a", 500), part("b", 500), part("c", -500), part("d", 500)), iterations=2, ahead=2)
+    run_loop(campaign := slim.campaign(), loop, lambda _: Steering(campaign.folder).set("stop", True))
+    stop = run_loop(campaign, Loop(loop.agent, iterations=2, max_without_keep=1), options=Options(fresh=True))
+    assert stop.reason == "iterations" and sum(len(row.changed_paths) for row in slim.rows("keep")) == 3
+
+
+def test_near_misses_outlast_an_outage_and_are_judged_when_generations_run_out(slim):
+    loop = Loop(agent(slim, part("a", 500), part("b", 500), part("c", -500)), iterations=2, ahead=2)
+    run_loop(slim.campaign(), loop, lambda row: row.decision == "discard" and (slim.home / "down").touch())
+    assert set(outcomes(slim).values()) == {"lost_in_batch"}
+    (slim.home / "down").unlink()
+    run_loop(slim.campaign(), Loop(loop.agent), options=Options(evolve=True, generations=1, population=1))
+    assert [len(row.details["members"]) for row in slim.rows("keep")] == [2]
+    slim.ratchet("verify", f"{slim.base}..HEAD")
+
+
+@pytest.mark.parametrize(
+    ("more", "reason"), [("SIZE=99", "guard_failed"), ("KEY=ghp_" + "aB3dE6gH9" * 4, "surface_violation")]
+)
+def test_an_edit_that_no_trial_would_keep_does_not_wait_and_sink_the_others(slim, more, reason):
+    play(slim, part("bad", 500, more), part("good", 500), ahead=2)
+    assert outcomes(slim) == {"bad": reason, "good": "improved"}
+
+
+def test_an_edit_that_was_restored_kept_and_undone_waits_no_more(slim):
+    loop = Loop(agent(slim, part("a", 500), part("b", 500)), iterations=2, ahead=2)
+    run_loop(campaign := slim.campaign(), loop, lambda _: Steering(campaign.folder).set("stop", True))
+    slim.write("model/later.part", "COST=$((COST - 500))")
+    assert slim.judge().decision == "keep"
+    slim.ratchet("restore", slim.rows("discard")[0].id)
+    assert slim.judge().decision == "keep"
+    undo(slim.campaign())
+    assert [tree for tree, _ in slim.campaign().state.memory.near_misses] == [slim.rows("discard")[1].tree]
+
+
+def test_a_proposer_that_works_ahead_may_spend_all_that_is_left(bare, monkeypatch):
+    project, budgets = start(bare), []
+
+    def propose(request):
+        budgets.append(request.budget_usd)
+        (request.root / f"model/{len(budgets)}.part").write_text("COST=$((COST + 1))")
+        return Proposal(description="dearer", cost_usd=1.0)
+
+    monkeypatch.setattr("ratchet.loop.session.choose", lambda *_: propose)
+    assert run_loop(project.campaign(), Loop("any", ahead=2, max_cost=3, backoff=0)).reason == "cost" and budgets == [
+        3,
+        2,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("settings", [{}, {"ahead": 1}])
+def test_a_side_turn_that_changes_nothing_has_made_no_edit(bare, monkeypatch, settings):
+    project = start(bare)
+    monkeypatch.setattr("ratchet.rules.lineages.PLATEAU", 1)
+    project.judge(60)
+    play(project, "exit 1", **settings)
+    project.judge(70)
+    project.judge(80)
+    run_loop(project.campaign(), Loop("echo idle", iterations=1, side_share=0.5, **settings))
+    failed, idle = (row for row in project.rows("error", "discard") if "lineage" in row.details)
+    assert (failed.changed_paths, idle.reason) == ((), "no_change")
     assert_tidy(project)
 
 

@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ratchet.decision.pasted_secrets import pasted_secret
 from ratchet.git.merge import ConflictError
 from ratchet.loop.batch import BatchRun, Pace, batch_row, lead_of_row, lost_row, run_batch
 from ratchet.loop.limits import Stop
@@ -40,7 +42,7 @@ class Ahead(Greedy):
             return self._start(self.parts.popleft() if self.parts else self._take(size))
         if can_propose and len(self.untried) < most:
             self.proposing = True
-            return self._propose()
+            return replace(self._propose(), sole=True)
         return None
 
     def tell(self, step: Step, result: Any) -> None:
@@ -74,7 +76,9 @@ class Ahead(Greedy):
         except ConflictError:
             return None
         together.rebase_onto(self.campaign.state.checkpoint)
-        return None if together.result else together
+        if together.result or pasted_secret(self.campaign.git, together.base, together.candidate.changes):
+            return None  # only a trial turns a secret away
+        return together
 
     def _start(self, part: Part[QueuedTrial]) -> Measure:
         self.together = self._merged(list(part.edits)) if len(part.edits) > 1 else None

@@ -40,6 +40,7 @@ class Propose:
     preface: str = ""  # joins the brief
     seed: int | None = None
     siblings: int = 0  # how many turns were planned together; they share the budget, and each gets people's notes
+    sole: bool = False  # no other proposer works meanwhile, so it has all that is left of the budget
     lineage: Lineage | None = None  # its files are put in place first, so the edit includes its change
 
 

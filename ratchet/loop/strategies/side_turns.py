@@ -12,7 +12,7 @@ from ratchet.rows.details import Proposed, typed
 from ratchet.rows.row import Row
 from ratchet.rules.lineages import Start, is_side_turn, pick
 from ratchet.text.clean import head_line
-from ratchet.text.summaries import short_gain_text
+from ratchet.text.summaries import has_clear_lead, short_gain_text
 
 EARLIER_KEEPS = 3
 ASKS = {
@@ -106,4 +106,4 @@ def _parents(rows: Sequence[Row]) -> list[str]:
 
 def _leads_clearly(row: Row) -> bool:
     """While such edits gather to be tested together, the search is not stuck."""
-    return "near_miss" in row.flags and bool(row.gain and row.gain.low > 0) and not _parents([row])
+    return has_clear_lead(row) and not _parents([row])
