@@ -94,8 +94,8 @@ def test_operators_are_remembered(bare, monkeypatch):
     assert drawn.count("helps") > drawn.count("hurts") > drawn.count("breaks") > 0
 
 
-def test_nothing_to_breed_from_and_a_dead_agent_end_the_loop(bare):
-    with pytest.raises(ConfigError, match="Nothing can breed"):
+def test_nothing_to_make_children_from_and_a_dead_agent_end_the_loop(bare):
+    with pytest.raises(ConfigError, match="Nothing can make children"):
         breed(project := start(bare), 1, 2)
     assert breed(project, 50, 2, agent="exit 1", max_errors=1).reason == "errors"
     assert breed(project, 50, 2, agent="true", max_errors=1).reason == "errors"
